@@ -1,0 +1,1 @@
+"""What all estimators share: parameters, input, parallelism and scikit-learn compatibility."""
