@@ -1,0 +1,254 @@
+"""The one path from a user's table to the matrix that the engine takes.
+
+`read_training` fixes the kind and levels of each column in a `Schema`, and `Schema.read` converts
+later input to them. In the matrix NaN is missing, dates and durations are seconds, and a
+categorical column holds level codes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skensemble._common import levels as level_sets
+from skensemble._common.columns import CellTypeError, ColumnError
+from skensemble._common.frames import check_names, check_width, set_or_remove
+from skensemble._common.kinds import (
+    FINITE_ONLY,
+    check_convertible,
+    convert,
+    declared_categorical,
+    infer,
+)
+from skensemble._common.tables import FLOATS, SparseTable, Table, open_table
+from skensemble._common.times import from_seconds
+
+# Up to this many rows, looking at each cell costs less than the fixed price of array calls.
+_FEW_ROWS = 16
+_PLAIN_NUMBERS = {float, int, bool}
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """What each column was at fit.
+
+    `kinds[j]` is "number", "date", "duration", "text" or "empty" (all missing at fit, so never
+    split on). `levels[j]` holds the value of each code of a categorical column, and is None for
+    any other. Text is always categorical; the other kinds are when the user says so.
+    """
+
+    names: np.ndarray | None
+    kinds: tuple[str, ...]
+    levels: tuple[np.ndarray | None, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Leaves the cached properties out.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return len(self.kinds)
+
+    @cached_property
+    def n_levels(self) -> np.ndarray:
+        """Zero for a numeric column, else its number of levels and at least one."""
+        counts = [0 if levels is None else max(len(levels), 1) for levels in self.levels]
+        return np.array(counts, dtype=np.intp)
+
+    @cached_property
+    def is_categorical(self) -> np.ndarray | None:
+        """The mask of the categorical columns, or None if there are none."""
+        return self.n_levels > 0 if self.n_levels.any() else None
+
+    @cached_property
+    def _takes_numbers(self) -> np.ndarray:
+        """The columns in which a number stands for itself."""
+        return np.array([kind in ("number", "empty") for kind in self.kinds]) & (self.n_levels == 0)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return bool(self._takes_numbers.all())
+
+    @cached_property
+    def _code_tables(self) -> dict[int, dict[Any, int]]:
+        """The code of each level, for the columns whose cells can be looked up as they are."""
+        return {
+            j: dict(zip(levels.tolist(), range(len(levels)), strict=True))
+            for j, levels in enumerate(self.levels)
+            if levels is not None and self.kinds[j] in ("text", "number")
+        }
+
+    def publish(self, estimator: Any) -> None:
+        """Set the fitted attributes that describe the input."""
+        estimator._schema = self
+        estimator.n_features_in_ = len(self.kinds)
+        estimator.is_categorical_ = self.is_categorical
+        set_or_remove(estimator, "feature_names_in_", self.names)
+
+    def select(self, features: Any) -> "Schema":
+        """The schema of some columns, given by position; they may repeat."""
+        positions = np.asarray(features, dtype=np.intp).tolist()
+        return Schema(
+            None if self.names is None else self.names[positions],
+            tuple(map(self.kinds.__getitem__, positions)),
+            tuple(map(self.levels.__getitem__, positions)),
+        )
+
+    def coded(self) -> "Schema":
+        """The schema of the matrices that `read` returns: no names, and codes for levels."""
+        if self.names is None and self._is_plain:
+            return self
+        codes = tuple(None if lv is None else np.arange(len(lv)) for lv in self.levels)
+        return Schema(None, ("number",) * self.n_features, codes)
+
+    def describe(self, feature: int, threshold: float) -> Any:
+        """A threshold in the column's own terms: a datetime (UTC), a timedelta or the number."""
+        kind = self.kinds[feature]
+        if kind in ("date", "duration") and abs(threshold) < 2**63 / 1e6:
+            moment = from_seconds(threshold, kind)[()]
+            # Python has no datetime outside the years 1 to 9999.
+            return moment if isinstance(moment.item(), int) else moment.item()
+        return threshold
+
+    def read(self, estimator: Any, X: Any, *, allow_inf: bool = False) -> Any:
+        """Convert later input to the kinds and codes of the fit."""
+        is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.size
+        if is_matrix and self._is_plain:
+            check_names(estimator, self.names, None)
+            check_width(estimator, len(self.kinds), X.shape[1])
+            matrix = X
+        else:
+            table = open_table(X)
+            check_names(estimator, self.names, table.names)
+            check_width(estimator, len(self.kinds), table.n_columns)
+            matrix = self._convert(table, allow_inf)
+        return matrix if allow_inf else _check_finite(matrix, self.names)
+
+    def _convert(self, table: Table, allow_inf: bool) -> Any:
+        def converted(j: int) -> np.ndarray:
+            return convert(table.column(j), self.kinds[j], self.levels[j], allow_inf)
+
+        if self._is_plain and table.is_numeric.all():
+            return table.numbers()
+        if table.n_rows <= _FEW_ROWS and not table.is_matrix:
+            matrix, pending = self._convert_cells(table)
+            for j in pending:
+                matrix[:, j] = _naming_column(converted, j, self.names)
+            return matrix
+        return _assemble(table, self._takes_numbers & table.is_numeric, converted, self.names)
+
+    def _convert_cells(self, table: Table) -> tuple[np.ndarray, set[int]]:
+        """Convert plain numbers and known levels; also return the columns that hold more."""
+        takes_numbers, code_tables = self._takes_numbers.tolist(), self._code_tables
+        rows, pending = [], set()
+        for cells in table.cells():
+            row = [np.nan] * len(cells)
+            for j, cell in enumerate(cells):
+                cell_type = type(cell)
+                if cell is None or (cell_type is float and cell != cell):
+                    continue
+                if takes_numbers[j] and cell_type in _PLAIN_NUMBERS and abs(cell) <= _LARGEST:
+                    row[j] = cell
+                elif cell_type in (str, int) and cell in code_tables.get(j, ()):
+                    row[j] = code_tables[j][cell]
+                else:
+                    pending.add(j)
+            rows.append(row)
+        return np.array(rows, dtype=np.float64), pending
+
+
+def read_training(
+    estimator: Any,
+    X: Any,
+    categorical_features: Any = "from_dtype",
+    *,
+    allow_inf: bool = False,
+    extend: Schema | None = None,
+) -> tuple[Schema, Any]:
+    """Read training input into a schema and a matrix. Nothing is set on the estimator.
+
+    For a warm start, `extend` is the schema of the earlier fit: kinds and codes stay as they
+    were, and new levels get the next codes.
+    """
+    table = open_table(X)
+    names = None if table.names is None else np.array(table.names, dtype=object)
+    kinds = ["number"] * table.n_columns
+    levels: list[np.ndarray | None] = [None] * table.n_columns
+    declared = declared_categorical(categorical_features, table)
+    plain = table.is_numeric & ~declared
+    if extend is not None:
+        check_names(estimator, extend.names, table.names)
+        check_width(estimator, extend.n_features, table.n_columns)
+        names, levels = extend.names, list(extend.levels)
+        declared = declared | (extend.n_levels > 0)
+        plain &= extend._takes_numbers
+
+    def converted(j: int) -> np.ndarray:
+        column = table.column(j)
+        if extend is None or extend.kinds[j] == "empty":
+            column, levels[j] = infer(column, declared[j], isinstance(categorical_features, str))
+            kinds[j] = column.kind
+        else:
+            kinds[j] = extend.kinds[j]
+            if (old_levels := levels[j]) is not None:
+                check_convertible(column, kinds[j])
+                levels[j] = level_sets.extended(old_levels, kinds[j], column)
+        return convert(column, kinds[j], levels[j], allow_inf)
+
+    matrix = table.numbers() if plain.all() else _assemble(table, plain, converted, names)
+    if not allow_inf:
+        _check_finite(matrix, names)
+    if isinstance(matrix, np.ndarray):
+        for j in np.flatnonzero(plain & np.isnan(matrix[0])):
+            if (extend is None or extend.kinds[j] == "empty") and np.isnan(matrix[:, j]).all():
+                kinds[j] = "empty"
+    return Schema(names, tuple(kinds), tuple(levels)), matrix
+
+
+def _assemble(
+    table: Table,
+    plain: np.ndarray,
+    converted: Callable[[int], np.ndarray],
+    names: np.ndarray | None,
+) -> Any:
+    """A new matrix with the `plain` columns as they are, and the others converted one by one."""
+    others = np.flatnonzero(~plain).tolist()
+    if isinstance(table, SparseTable):
+        return table.with_columns({j: _naming_column(converted, j, names) for j in others})
+    if table.is_matrix:
+        matrix = table.numbers()
+        matrix = matrix.copy(order="K") if matrix is table.data else matrix
+    else:
+        matrix = np.empty((table.n_rows, table.n_columns), order="F")
+        if plain.any():
+            matrix[:, plain] = table.numbers(np.flatnonzero(plain))
+    for j in others:
+        matrix[:, j] = _naming_column(converted, j, names)
+    return matrix
+
+
+def _naming_column(
+    converted: Callable[[int], np.ndarray], j: int, names: np.ndarray | None
+) -> np.ndarray:
+    try:
+        return converted(j)
+    except (ColumnError, CellTypeError) as error:
+        error_type = ValueError if isinstance(error, ValueError) else TypeError
+        raise error_type(f"{_title(j, names)} {error}") from None
+
+
+def _title(j: int, names: np.ndarray | None) -> str:
+    return f"Column {j if names is None else repr(names[j])} of X"
+
+
+def _check_finite(matrix: Any, names: np.ndarray | None) -> Any:
+    is_dense = isinstance(matrix, np.ndarray)
+    infinite = np.isinf(matrix if is_dense else matrix.data)
+    if np.count_nonzero(infinite):
+        j = infinite.any(axis=0).argmax() if is_dense else matrix.tocoo().col[infinite].min()
+        raise ValueError(f"Input X contains infinity. {_title(j, names)} {FINITE_ONLY}")
+    return matrix
