@@ -1,0 +1,166 @@
+"""What all estimators share: an atomic fit, a cache, and the members and seeds of ensembles.
+
+::
+
+    class Forest(ClassifierMixin, MemberSequence, Ensemble):
+        @atomic_fit
+        def fit(self, X, y):
+            kept = getattr(self, "estimators_", [])  # Empty unless this is a warm start.
+            seeds = member_seeds(self.random_state, len(kept), self.n_estimators)
+            self.estimators_ = kept + grow(seeds)
+            return self
+
+        def _predictor(self):
+            trees = [member._tree for member in self.estimators_]
+            return self._cached("predictor", trees, lambda: Predictor(trees))
+
+Single trees derive from `Estimator`, and all ensembles from `Ensemble`.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
+from typing import Any, ClassVar, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import check_random_state
+
+from skensemble._common.compat import CallbackSupportMixin, fit_context, has_callbacks
+from skensemble._common.progress import fit_with_callbacks
+
+Built = TypeVar("Built")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator with a cache that is never pickled."""
+
+    # Fitted state without a trailing underscore, which a cold refit must drop too.
+    _private_state: ClassVar[tuple[str, ...]] = ("_schema", "_tree", "_trees")
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        # Reading the signature is most of the cost of `get_params`, `clone` and validation.
+        return super()._get_param_names()
+
+    def _cached(self, name: str, sources: Sequence[object], build: Callable[[], Built]) -> Built:
+        """The result of `build()`, kept for as long as `sources` holds the very same objects.
+
+        Threads may share the estimator: at worst two of them build equal results.
+        """
+        cache = vars(self).setdefault("_cache", {})
+        entry = cache.get(name)
+        if (
+            entry is None
+            or len(entry[0]) != len(sources)
+            or not all(map(operator.is_, entry[0], sources))
+        ):
+            entry = cache[name] = (tuple(sources), build())
+        return entry[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if not name.startswith("_cache")}
+
+
+# The mixin comes last so that its metadata routing does not replace the estimator's own.
+class Ensemble(Estimator, CallbackSupportMixin):
+    """An estimator that takes callbacks, which its fit informs through `progress.Progress`."""
+
+
+class MemberSequence:
+    """Lets an ensemble be measured, indexed and iterated like its `estimators_`."""
+
+    estimators_: Any
+
+    def __len__(self) -> int:
+        """Return the number of members."""
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        """Return the member, or the members, at `index`."""
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        """Iterate over the members."""
+        return iter(self.estimators_)
+
+
+def _starting_state(estimator: Estimator) -> dict[str, Any]:
+    """The attributes that a fit starts from: fitted ones only for a warm start, and no cache."""
+    is_warm = getattr(estimator, "warm_start", False)
+    parameter_names = estimator._get_param_names()
+    state: dict[str, Any] = {}
+    for name, value in vars(estimator).items():
+        is_fitted = name.endswith("_") and not name.startswith("__") and name not in parameter_names
+        if is_fitted or name in estimator._private_state:
+            if is_warm:
+                state[name] = value.copy() if isinstance(value, list) else value
+        elif not name.startswith("_cache"):
+            state[name] = value
+    # Made now, because scikit-learn requires that predicting adds no attribute.
+    state["_cache"] = {}
+    return state
+
+
+def atomic_fit(fit: Method) -> Method:
+    """Decorate a `fit` so that it validates the parameters and happens wholly or not at all.
+
+    Unless `warm_start` is set, the method starts with no fitted attribute. After any exception,
+    Ctrl-C included, the estimator is as it was before the call. A warm start may append to fitted
+    lists, which are copies, but must replace fitted arrays and members instead of changing them.
+    """
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def validated_fit(estimator: Estimator, /, *args: Any, **kwargs: Any) -> Any:
+        estimator.__dict__ = _starting_state(estimator)
+        if has_callbacks(estimator):
+            return fit_with_callbacks(fit, estimator, args, kwargs)
+        return fit(estimator, *args, **kwargs)
+
+    @functools.wraps(fit)
+    def wrapper(estimator: Estimator, /, *args: Any, **kwargs: Any) -> Any:
+        before = vars(estimator)
+        try:
+            return validated_fit(estimator, *args, **kwargs)
+        except BaseException:
+            estimator.__dict__ = before
+            raise
+
+    return cast(Method, wrapper)
+
+
+def root_seed(random_state: Any) -> int:
+    """An integer that stands for `random_state`: itself, or one draw from the generator."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+def member_seeds(random_state: Any, start: int, stop: int) -> list[int]:
+    """The seeds of members `start` to `stop - 1`, each below 2**31.
+
+    A member's seed depends only on its position and on `root_seed(random_state)`, so a warm start
+    grows the members that a cold fit would have.
+    """
+    words = np.random.SeedSequence(root_seed(random_state)).generate_state(stop)
+    return (words[start:] >> 1).tolist()
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """An unfitted copy of any estimator, with every `random_state` in it derived from `seed`.
+
+    The outermost one is `seed` itself. Nested ones differ from it and from each other.
+    """
+    member = clone(estimator)
+    names = member.get_params(deep=True)
+    nested = sorted(name for name in names if name.endswith("__random_state"))
+    seeds = dict(zip(nested, member_seeds(seed, 0, len(nested)), strict=True))
+    if "random_state" in names:
+        seeds["random_state"] = seed
+    if seeds:
+        member.set_params(**seeds)
+    return member

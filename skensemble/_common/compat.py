@@ -1,0 +1,85 @@
+"""The private scikit-learn names that the package relies on, for versions 1.6 to 1.10.
+
+Other modules import them from here, so that a new release of scikit-learn can break one file only::
+
+    from skensemble._common.compat import Interval, StrOptions, routing_enabled
+"""
+
+import sklearn
+from sklearn.base import _fit_context as fit_context
+from sklearn.utils._param_validation import (
+    HasMethods,
+    Hidden,
+    Interval,
+    InvalidParameterError,
+    Options,
+    RealNotInt,
+    StrOptions,
+    validate_params,
+)
+from sklearn.utils._set_output import _get_output_config as get_output_config
+from sklearn.utils.metadata_routing import _raise_for_params as raise_for_params
+from sklearn.utils.metadata_routing import (
+    _raise_for_unsupported_routing as raise_for_unsupported_routing,
+)
+from sklearn.utils.metadata_routing import _routing_enabled as routing_enabled
+from sklearn.utils.metadata_routing import _RoutingNotSupportedMixin as RoutingNotSupportedMixin
+from sklearn.utils.metaestimators import _BaseComposition as BaseComposition
+from sklearn.utils.validation import _check_feature_names as check_feature_names
+from sklearn.utils.validation import _check_feature_names_in as check_feature_names_in
+from sklearn.utils.validation import _check_method_params as check_method_params
+from sklearn.utils.validation import _check_n_features as check_n_features
+from sklearn.utils.validation import _check_response_method as check_response_method
+from sklearn.utils.validation import _estimator_has as estimator_has
+from sklearn.utils.validation import _num_features as num_features
+from sklearn.utils.validation import _num_samples as num_samples
+
+SKLEARN_VERSION = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
+
+try:
+    from sklearn.utils._repr_html.estimator import _VisualBlock as VisualBlock
+except ImportError:  # It moved during the 1.7 series.
+    from sklearn.utils._estimator_html_repr import _VisualBlock as VisualBlock
+
+if SKLEARN_VERSION >= (1, 9):
+    from sklearn.callback import CallbackSupportMixin
+else:
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        """Callbacks came with scikit-learn 1.9; before it there is nothing to inherit."""
+
+
+def has_callbacks(estimator: object) -> bool:
+    """Whether the user, or a search around the estimator, has called `set_callbacks`."""
+    return bool(getattr(estimator, "_skl_callbacks", None))
+
+
+__all__ = [
+    "SKLEARN_VERSION",
+    "BaseComposition",
+    "CallbackSupportMixin",
+    "HasMethods",
+    "Hidden",
+    "Interval",
+    "InvalidParameterError",
+    "Options",
+    "RealNotInt",
+    "RoutingNotSupportedMixin",
+    "StrOptions",
+    "VisualBlock",
+    "check_feature_names",
+    "check_feature_names_in",
+    "check_method_params",
+    "check_n_features",
+    "check_response_method",
+    "estimator_has",
+    "fit_context",
+    "get_output_config",
+    "has_callbacks",
+    "num_features",
+    "num_samples",
+    "raise_for_params",
+    "raise_for_unsupported_routing",
+    "routing_enabled",
+    "validate_params",
+]

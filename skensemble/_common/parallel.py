@@ -1,0 +1,108 @@
+"""The one place that calls joblib.
+
+::
+
+    with Progress(self, len(samples), "tree") as progress:
+        grown = run_parallel(
+            grow_batch,  # Called as grow_batch(columns, target, batch).
+            batches,
+            shared=(columns, target),
+            n_jobs=self.n_jobs,
+            prefer="processes",
+            on_result=lambda trees: progress.advance(len(trees)),
+        )
+
+`iter_parallel` yields the results instead, for callers that add them up as they come.
+`joblib.parallel_config` overrides `prefer`, and supplies `n_jobs` when that is None.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, Literal, TypeVar
+
+from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
+from sklearn.utils.parallel import Parallel, delayed
+
+Result = TypeVar("Result")
+Preference = Literal["threads", "processes"] | None
+
+# Workers idle at the end of a wave, so a wave gives each of them several tasks.
+_TASKS_PER_WORKER_IN_WAVE = 4
+
+
+class _Shared:
+    """The arguments that all tasks have in common, as one object.
+
+    joblib's Dask backend sends an argument to the cluster once, and not with each task, if it can
+    be weakly referenced and says that it is large. A tuple of arrays and dataclasses does neither.
+    The process backends find the arrays inside and map them into memory.
+    """
+
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self.arguments = arguments
+
+    def __sizeof__(self) -> int:
+        return 1 << 20
+
+
+def _call(function: Callable[..., Result], shared: _Shared, task: Any) -> Result:
+    return function(*shared.arguments, task)
+
+
+def n_workers(n_jobs: int | None) -> int:
+    """How many tasks would run at once, given `n_jobs` and the active `parallel_config`."""
+    return effective_n_jobs(n_jobs)
+
+
+def iter_parallel(
+    function: Callable[..., Result],
+    tasks: Iterable[Any],
+    *,
+    shared: tuple[Any, ...] = (),
+    n_jobs: int | None = None,
+    prefer: Preference = None,
+    require: Literal["sharedmem"] | None = None,
+) -> Iterator[Result]:
+    """Yield `function(*shared, task)` for each task, in the order of the tasks.
+
+    `require="sharedmem"` insists on threads whatever the configuration, as prediction should.
+    """
+    workers = n_workers(n_jobs)
+    if workers == 1:
+        # Setting up joblib costs more than a small fit or prediction.
+        yield from (function(*shared, task) for task in tasks)
+        return
+
+    common = _Shared(shared)
+    calls = (delayed(_call)(function, common, task) for task in tasks)
+    options = {"n_jobs": n_jobs, "prefer": prefer, "require": require}
+    options = {name: value for name, value in options.items() if value is not None}
+    backend, _ = get_active_backend(prefer=prefer, require=require)
+    if backend.supports_return_generator:
+        yield from Parallel(return_as="generator", **options)(calls)
+        return
+    with Parallel(**options) as parallel:
+        while wave := list(islice(calls, _TASKS_PER_WORKER_IN_WAVE * workers)):
+            yield from parallel(wave)
+
+
+def run_parallel(
+    function: Callable[..., Result],
+    tasks: Iterable[Any],
+    *,
+    shared: tuple[Any, ...] = (),
+    n_jobs: int | None = None,
+    prefer: Preference = None,
+    require: Literal["sharedmem"] | None = None,
+    on_result: Callable[[Result], object] | None = None,
+) -> list[Result]:
+    """List what `iter_parallel` yields, handing each result to `on_result` in this thread."""
+    results = []
+    for result in iter_parallel(
+        function, tasks, shared=shared, n_jobs=n_jobs, prefer=prefer, require=require
+    ):
+        results.append(result)
+        if on_result is not None:
+            on_result(result)
+    return results
