@@ -1,0 +1,330 @@
+"""Single decision trees: the estimators around one engine `Tree`."""
+
+from abc import ABCMeta, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
+from sklearn.utils import Bunch, Tags
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_is_fitted
+
+from skensemble._common.base import Estimator, atomic_fit, root_seed
+from skensemble._common.params import parameters
+from skensemble._common.schema import Schema, read_training
+from skensemble._common.targets import class_weights, read_labels, read_weights
+from skensemble._engine import Predictor, Sample, Target, Tree, encode, grow, pruning_path
+from skensemble.tree._members import describe_fit, engine_criterion, make_rules
+from skensemble.tree._outputs import (
+    PerOutput,
+    likeliest,
+    logarithm,
+    multiply_weights,
+    public_sparse,
+    read_grid,
+    read_regression_target,
+    split_outputs,
+    squeeze_outputs,
+)
+from skensemble.tree._parameters import (
+    CLASSIFICATION_CRITERION,
+    REGRESSION_CRITERION,
+    TreeParameters,
+    replace_deprecated_criterion,
+)
+
+
+class BaseDecisionTree(MultiOutputMixin, TreeParameters, Estimator, metaclass=ABCMeta):
+    """What classification and regression trees share.
+
+    Methods take `check_input` as scikit-learn's do. Input is read in any case, since that is
+    cheap; False only skips the search for infinities when predicting.
+    """
+
+    __metadata_request__fit = {"check_input": UNUSED}
+    __metadata_request__predict = {"check_input": UNUSED}
+
+    splitter: str
+    _schema: Schema
+    _tree: Tree
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows. Values may be missing.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The labels or values to learn.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. A weight of zero drops the row.
+        check_input : bool, default=True
+            Accepted for compatibility. Training input is always checked.
+
+        Returns
+        -------
+        self : object
+            The fitted tree.
+        """
+        schema, matrix = read_training(self, X, self.categorical_features)
+        n_rows = matrix.shape[0]
+        weight = read_weights(sample_weight, n_rows)
+        classes, values, weight = self._read_target(y, n_rows, weight)
+        n_classes = None if classes is None else tuple(map(len, classes))
+        n_kept = n_rows if weight is None else int(np.count_nonzero(weight))
+        rules = make_rules(self, schema, n_kept, values.shape[1], max(n_classes or [0]))
+        (self._tree,) = grow(
+            encode(matrix, schema.n_levels, splitter=self.splitter),
+            Target(engine_criterion(self.criterion), values, n_classes),
+            [Sample(root_seed(self.random_state), weight)],
+            rules,
+        )
+        describe_fit(self, schema, classes, values.shape[1])
+        return self
+
+    @abstractmethod
+    def _read_target(
+        self, y: Any, n_rows: int, weight: np.ndarray | None
+    ) -> tuple[list[np.ndarray] | None, np.ndarray, np.ndarray | None]:
+        """The classes of each output, the class codes or values, and the rows' final weights."""
+
+    def _fitted_tree(self) -> Tree:
+        # `check_is_fitted` costs as much as predicting a row, so it only words the error.
+        if "_tree" not in vars(self):
+            check_is_fitted(self, "_tree")
+        return self._tree
+
+    def _read(self, X: Any, check_input: bool = True) -> Any:
+        self._fitted_tree()
+        return self._schema.read(self, X, allow_inf=not check_input)
+
+    def _predictor(self) -> Predictor:
+        trees = [self._fitted_tree()]
+        return self._cached("predictor", trees, lambda: Predictor(trees))
+
+    def _leaf_values(self, X: Any, check_input: bool) -> np.ndarray:
+        return self._predictor().total(self._read(X, check_input))
+
+    @property
+    def tree_(self) -> Any:
+        """The nodes as read-only arrays, in scikit-learn's layout."""
+        from skensemble.tree._interop import public_tree
+
+        self._fitted_tree()
+        return public_tree(self)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the impurity that the splits remove."""
+        return self._fitted_tree().importances(self._schema.n_features)
+
+    def get_depth(self) -> int:
+        """Return the largest number of splits between the root and a leaf."""
+        return int(self._fitted_tree().max_depth)
+
+    def get_n_leaves(self) -> np.intp:
+        """Return the number of leaves."""
+        return np.intp(self._fitted_tree().n_leaves)
+
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """Return the number, in `tree_`, of the leaf that each row of X reaches."""
+        leaves = self._predictor().leaves(self._read(X, check_input))[:, 0]
+        public_ids = self._cached("public_ids", [self._tree], self._tree.public_ids)
+        return public_ids.take(leaves).astype(np.intp, copy=False)
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """Return a sparse (n_samples, n_nodes) matrix with ones at the nodes that a row visits."""
+        return public_sparse(self._predictor().decision_path(self._read(X, check_input)))
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Grow an unpruned copy of the tree, and list the steps by which pruning undoes it.
+
+        Returns
+        -------
+        path : Bunch
+            `ccp_alphas` holds the values of `ccp_alpha` at which a branch is cut, and
+            `impurities` the total impurity of the leaves that then remain.
+        """
+        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
+        ccp_alphas, impurities = pruning_path(unpruned._tree)
+        return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+@parameters(criterion=CLASSIFICATION_CRITERION)
+@dataclass(eq=False, repr=False, kw_only=True)
+class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
+    """A classification tree, grown by an exact search for the best split of each node.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or a list with one for each output
+        The labels, sorted.
+    n_classes_ : int or ndarray of shape (n_outputs,)
+        The number of labels.
+    n_outputs_ : int
+        The number of columns of y.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if X had names that are all strings.
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Which columns are categorical, if any is.
+    max_features_ : int
+        The count that `max_features` came to.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the splits remove.
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout.
+
+    Examples
+    --------
+    >>> from skensemble.tree import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2], [8], [9]], ["low", "low", "high", "high"])
+    >>> tree.predict([[3], [7]]).tolist()
+    ['low', 'high']
+    """
+
+    __metadata_request__predict_proba = {"check_input": UNUSED}
+
+    criterion: str = "gini"
+    splitter: str = "best"
+    class_weight: Any = None
+
+    def _read_target(
+        self, y: Any, n_rows: int, weight: np.ndarray | None
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray | None]:
+        classes, codes = read_labels(y, n_rows, multi_output=True)
+        return classes, codes, multiply_weights(weight, self._class_weights(classes, codes, weight))
+
+    def _class_weights(
+        self, classes: list[np.ndarray], codes: np.ndarray, weight: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Each row's factor. In a tree "balanced" counts the rows of positive weight."""
+        if self.class_weight is None:
+            return None
+        is_kept = None if weight is None else np.sign(weight)
+        return class_weights(self.class_weight, classes, codes, is_kept)
+
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """Return the label with the most weight in each row's leaf."""
+        fractions = self._leaf_values(X, check_input)
+        return likeliest(split_outputs(fractions, self.classes_), self.classes_)
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> PerOutput:
+        """Return each class's share of the weight in each row's leaf, in the order of `classes_`.
+
+        With several outputs the result is a list with one array for each.
+        """
+        return split_outputs(self._leaf_values(X, check_input), self.classes_)
+
+    def predict_log_proba(self, X: Any) -> PerOutput:
+        """Return the logarithm of `predict_proba`."""
+        return logarithm(self.predict_proba(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+@parameters(criterion=REGRESSION_CRITERION)
+@dataclass(eq=False, repr=False, kw_only=True)
+class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
+    """A regression tree, grown by an exact search for the best split of each node.
+
+    Attributes
+    ----------
+    n_outputs_ : int
+        The number of columns of y.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if X had names that are all strings.
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Which columns are categorical, if any is.
+    max_features_ : int
+        The count that `max_features` came to.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the splits remove.
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout.
+
+    Examples
+    --------
+    >>> from skensemble.tree import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [8], [9]], [1, 3, 10, 20])
+    >>> tree.predict([[0], [10]]).tolist()
+    [2.0, 15.0]
+    """
+
+    splitter: str = "best"
+
+    __post_init__ = replace_deprecated_criterion
+
+    def _read_target(
+        self, y: Any, n_rows: int, weight: np.ndarray | None
+    ) -> tuple[None, np.ndarray, np.ndarray | None]:
+        return None, read_regression_target(y, n_rows, self.criterion, weight), weight
+
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """Return the value of each row's leaf."""
+        return squeeze_outputs(self._leaf_values(X, check_input))
+
+    def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> np.ndarray:
+        """The hook of `sklearn.inspection.partial_dependence`."""
+        features = np.asarray(target_features, dtype=np.intp)
+        values = self._tree.partial_dependence(read_grid(self, grid, features), features)
+        return squeeze_outputs(values).T
+
+
+@parameters()
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A classification tree that takes the best of a few random splits at each node.
+
+    It is meant as a member of an ensemble. Its attributes are those of `DecisionTreeClassifier`.
+
+    Examples
+    --------
+    >>> from skensemble.tree import ExtraTreeClassifier
+    >>> ExtraTreeClassifier().fit([[1], [2], [8], [9]], [0, 0, 1, 1]).predict([[1], [9]]).tolist()
+    [0, 1]
+    """
+
+    splitter: str = "random"
+    max_features: int | float | str | None = "sqrt"
+
+
+@parameters()
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A regression tree that takes the best of a few random splits at each node.
+
+    It is meant as a member of an ensemble. Its attributes are those of `DecisionTreeRegressor`.
+
+    Examples
+    --------
+    >>> from skensemble.tree import ExtraTreeRegressor
+    >>> ExtraTreeRegressor().fit([[1], [2], [8], [9]], [1, 3, 10, 20]).predict([[8]]).tolist()
+    [10.0]
+    """
+
+    splitter: str = "random"
+    max_features: int | float | str | None = 1.0
+
+
+_OWN_TREES = DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
+
+
+def is_own_tree(estimator: object) -> bool:
+    """Whether an ensemble may grow this estimator's trees itself. A subclass may fit otherwise."""
+    return type(estimator) in _OWN_TREES
