@@ -37,7 +37,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 class Estimator(BaseEstimator):
     """A scikit-learn estimator with a cache that is never pickled."""
 
-    # Fitted state without a trailing underscore, which a cold refit must drop too.
+    # Fitted state without a trailing underscore, for estimators that `fit` did not make.
     _private_state: ClassVar[tuple[str, ...]] = ("_schema", "_tree", "_trees")
 
     @classmethod
@@ -51,7 +51,7 @@ class Estimator(BaseEstimator):
 
         Threads may share the estimator: at worst two of them build equal results.
         """
-        cache = vars(self).setdefault("_cache", {})
+        cache = self.__dict__.setdefault("_cache", {})
         entry = cache.get(name)
         if (
             entry is None
@@ -89,21 +89,41 @@ class MemberSequence:
         return iter(self.estimators_)
 
 
-def _starting_state(estimator: Estimator) -> dict[str, Any]:
-    """The attributes that a fit starts from: fitted ones only for a warm start, and no cache."""
-    is_warm = getattr(estimator, "warm_start", False)
-    parameter_names = estimator._get_param_names()
-    state: dict[str, Any] = {}
-    for name, value in vars(estimator).items():
-        is_fitted = name.endswith("_") and not name.startswith("__") and name not in parameter_names
-        if is_fitted or name in estimator._private_state:
-            if is_warm:
-                state[name] = value.copy() if isinstance(value, list) else value
-        elif not name.startswith("_cache"):
-            state[name] = value
-    # Made now, because scikit-learn requires that predicting adds no attribute.
-    state["_cache"] = {}
-    return state
+def _fitted_names(estimator: Estimator) -> list[str]:
+    """The attributes that earlier fits made, and not those that a user's subclass has set."""
+    state = vars(estimator)
+    if "_fitted_names" in state:
+        return state["_fitted_names"]
+    if "_schema" not in state:
+        return []
+    # Fitted without a call of `fit`: a member of an ensemble, or a converted model.
+    return [name for name in state if name.endswith("_") or name in estimator._private_state]
+
+
+def _run_fit(fit: Callable[..., Any], estimator: Estimator, /, *args: Any, **kwargs: Any) -> Any:
+    """Fit into a new `__dict__`, leaving the old one as it is."""
+    before = vars(estimator)
+    fitted = {name: before[name] for name in _fitted_names(estimator) if name in before}
+    settings = {
+        name: value
+        for name, value in before.items()
+        if name not in fitted and not name.startswith(("_cache", "_fitted_names"))
+    }
+    # The cache is made now, because scikit-learn requires that predicting adds no attribute.
+    estimator.__dict__ = {**settings, "_cache": {}}
+    if getattr(estimator, "warm_start", False):
+        for name, value in fitted.items():
+            estimator.__dict__[name] = value.copy() if isinstance(value, list) else value
+    if has_callbacks(estimator):
+        result = fit_with_callbacks(fit, estimator, args, kwargs)
+    else:
+        result = fit(estimator, *args, **kwargs)
+    estimator._fitted_names = [
+        name
+        for name in vars(estimator)
+        if name not in settings and not name.startswith(("_cache", "_fitted_names"))
+    ]
+    return result
 
 
 def atomic_fit(fit: Method) -> Method:
@@ -113,17 +133,13 @@ def atomic_fit(fit: Method) -> Method:
     Ctrl-C included, the estimator is as it was before the call. A warm start may append to fitted
     lists, which are copies, but must replace fitted arrays and members instead of changing them.
     """
-
-    @fit_context(prefer_skip_nested_validation=False)
-    def validated_fit(estimator: Estimator, /, *args: Any, **kwargs: Any) -> Any:
-        estimator.__dict__ = _starting_state(estimator)
-        if has_callbacks(estimator):
-            return fit_with_callbacks(fit, estimator, args, kwargs)
-        return fit(estimator, *args, **kwargs)
+    validated_fit = fit_context(prefer_skip_nested_validation=False)(
+        functools.wraps(fit)(functools.partial(_run_fit, fit))
+    )
 
     @functools.wraps(fit)
     def wrapper(estimator: Estimator, /, *args: Any, **kwargs: Any) -> Any:
-        before = vars(estimator)
+        before = estimator.__dict__
         try:
             return validated_fit(estimator, *args, **kwargs)
         except BaseException:

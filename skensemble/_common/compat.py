@@ -5,8 +5,11 @@ Other modules import them from here, so that a new release of scikit-learn can b
     from skensemble._common.compat import Interval, StrOptions, routing_enabled
 """
 
+from typing import Any
+
 import sklearn
 from sklearn.base import _fit_context as fit_context
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as openmp_threads
 from sklearn.utils._param_validation import (
     HasMethods,
     Hidden,
@@ -54,6 +57,17 @@ def has_callbacks(estimator: object) -> bool:
     return bool(getattr(estimator, "_skl_callbacks", None))
 
 
+def callback_metadata(estimator: Any, hook: str, sample_weight: Any) -> dict[str, Any] | None:
+    """The weights for a hook of the callbacks, unless routing is on and none requests them."""
+    if sample_weight is None:
+        return None
+    if SKLEARN_VERSION >= (1, 10) and routing_enabled():
+        router = estimator._skl_callbacks.get_metadata_routing()
+        if not router.consumes(hook, ["sample_weight"]):
+            return None
+    return {"sample_weight": sample_weight}
+
+
 __all__ = [
     "SKLEARN_VERSION",
     "BaseComposition",
@@ -67,6 +81,7 @@ __all__ = [
     "RoutingNotSupportedMixin",
     "StrOptions",
     "VisualBlock",
+    "callback_metadata",
     "check_feature_names",
     "check_feature_names_in",
     "check_method_params",
@@ -78,6 +93,7 @@ __all__ = [
     "has_callbacks",
     "num_features",
     "num_samples",
+    "openmp_threads",
     "raise_for_params",
     "raise_for_unsupported_routing",
     "routing_enabled",

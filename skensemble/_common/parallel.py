@@ -76,13 +76,20 @@ def iter_parallel(
 
     common = _Shared(shared)
     calls = (delayed(_call)(function, common, task) for task in tasks)
-    options = {"n_jobs": n_jobs, "prefer": prefer, "require": require}
-    options = {name: value for name, value in options.items() if value is not None}
-    backend, _ = get_active_backend(prefer=prefer, require=require)
+    hints: dict[str, str]
+    if require is not None:
+        # The configured number of workers may be that of a cluster, so it is not for threads.
+        hints = {"require": require}
+    else:
+        # joblib forgets a configured `n_jobs` when it follows a hint, so it is passed on.
+        n_jobs = workers
+        is_threaded = getattr(get_active_backend()[0], "uses_threads", False)
+        hints = {} if prefer is None or is_threaded else {"prefer": prefer}
+    backend, _ = get_active_backend(**hints)
     if backend.supports_return_generator:
-        yield from Parallel(return_as="generator", **options)(calls)
+        yield from Parallel(n_jobs, return_as="generator", **hints)(calls)
         return
-    with Parallel(**options) as parallel:
+    with Parallel(n_jobs, **hints) as parallel:
         while wave := list(islice(calls, _TASKS_PER_WORKER_IN_WAVE * workers)):
             yield from parallel(wave)
 

@@ -21,6 +21,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, Self
 
+from skensemble._common.compat import callback_metadata
+
 State = Callable[[], dict[str, Any]]
 
 _LINES_PER_FIT = 10
@@ -73,32 +75,40 @@ class _Bar:
 class _Callbacks:
     """One fit as scikit-learn's callbacks see it: a task with a subtask for each step."""
 
-    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
+    def __init__(self, estimator: Any, given: dict[str, Any]) -> None:
         self.estimator = estimator
-        self.arguments = {"estimator": estimator, "X": X, "y": y}
+        self.at_begin, self.at_end = (
+            {
+                "estimator": estimator,
+                "X": given.get("X"),
+                "y": given.get("y"),
+                "metadata": callback_metadata(estimator, hook, given.get("sample_weight")),
+            }
+            for hook in ("on_fit_task_begin", "on_fit_task_end")
+        )
         self.fit_task: Any = None
         self.step_task: Any = None
 
     def begin_fit(self, n_steps: int) -> None:
         self.fit_task = self.estimator._init_callback_context(max_subtasks=n_steps)
-        self.fit_task.call_on_fit_task_begin(**self.arguments)
+        self.fit_task.call_on_fit_task_begin(**self.at_begin)
 
     def begin_step(self, unit: str) -> None:
         if self.step_task is None:
             self.step_task = self.fit_task.subcontext(task_name=unit)
-            self.step_task.call_on_fit_task_begin(**self.arguments)
+            self.step_task.call_on_fit_task_begin(**self.at_begin)
 
     def end_step(self, state: State | None) -> bool:
         task, self.step_task = self.step_task, None
         if task is None:
             return False
-        return task.call_on_fit_task_end(**self.arguments, reconstruction_attributes=state)
+        return task.call_on_fit_task_end(**self.at_end, reconstruction_attributes=state)
 
     def end_fit(self) -> None:
         if self.fit_task is None:
             self.begin_fit(0)
         self.end_step(None)
-        self.fit_task.call_on_fit_task_end(**self.arguments, reconstruction_attributes={})
+        self.fit_task.call_on_fit_task_end(**self.at_end, reconstruction_attributes={})
 
 
 def fit_with_callbacks(
@@ -106,7 +116,7 @@ def fit_with_callbacks(
 ) -> Any:
     """Run a fit whose `Progress` informs the callbacks, and show them the finished model."""
     given = inspect.signature(fit).bind(estimator, *args, **kwargs).arguments
-    callbacks = estimator._cache_callbacks = _Callbacks(estimator, given.get("X"), given.get("y"))
+    callbacks = estimator._cache_callbacks = _Callbacks(estimator, {**given, **kwargs})
     result = fit(estimator, *args, **kwargs)
     # A fit that calls another decorated method leaves the report to that one.
     if vars(estimator).pop("_cache_callbacks", None) is callbacks:

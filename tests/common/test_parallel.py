@@ -1,0 +1,107 @@
+import os
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import sklearn
+from joblib import parallel_config
+from joblib.parallel import ThreadingBackend
+
+from skensemble._common.parallel import iter_parallel, run_parallel
+
+
+class BackendWithoutGenerators(ThreadingBackend):
+    supports_retrieve_callback = False
+
+
+@dataclass
+class Table:
+    values: np.ndarray
+
+
+def where(task):
+    return os.getpid(), threading.get_ident()
+
+
+def is_mapped(table, task):
+    return isinstance(table.values, np.memmap)
+
+
+@pytest.mark.parametrize("backend", ["sequential", "threading", "loky", BackendWithoutGenerators()])
+def test_results_are_in_order_and_reported_in_the_calling_thread(backend):
+    reports = []
+    with parallel_config(backend=backend, n_jobs=2):
+        results = run_parallel(
+            pow, range(30), shared=(2,), on_result=lambda each: reports.append((each, where(0)))
+        )
+    assert results == [2**task for task in range(30)]
+    assert reports == [(result, where(0)) for result in results]
+
+
+def test_a_backend_without_generators_reports_before_the_last_task():
+    started = []
+    with parallel_config(backend=BackendWithoutGenerators(), n_jobs=2):
+        results = iter_parallel(started.append, range(100))
+        next(results)
+        assert 0 < len(started) < 100
+        assert len(list(results)) == 99
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "expected"),
+    [
+        ({}, {"prefer": "processes"}, "caller"),
+        ({}, {"n_jobs": 2, "prefer": "threads"}, "thread"),
+        ({}, {"n_jobs": 2, "prefer": "processes"}, "process"),
+        ({"n_jobs": 2}, {"prefer": "threads"}, "thread"),
+        ({"n_jobs": 2}, {"n_jobs": 1}, "caller"),
+        ({"backend": "loky", "n_jobs": 2}, {"prefer": "threads"}, "process"),
+        ({"backend": "threading", "n_jobs": 2}, {"prefer": "processes"}, "thread"),
+        ({"prefer": "threads"}, {"n_jobs": 2, "prefer": "processes"}, "thread"),
+        ({"require": "sharedmem"}, {"n_jobs": 2, "prefer": "processes"}, "thread"),
+        ({"backend": "loky"}, {"n_jobs": 2, "require": "sharedmem"}, "thread"),
+    ],
+)
+def test_the_configuration_decides_where_tasks_run(config, options, expected):
+    with parallel_config(**config):
+        places = run_parallel(where, range(4), **options)
+    for place in places:
+        found = "process" if place[0] != os.getpid() else "thread"
+        assert ("caller" if place == where(0) else found) == expected
+
+
+def test_processes_map_the_arrays_inside_shared_objects():
+    table = Table(np.zeros(300_000))
+    assert all(run_parallel(is_mapped, range(3), shared=(table,), n_jobs=2, prefer="processes"))
+
+
+def test_workers_see_scikit_learns_configuration():
+    with sklearn.config_context(working_memory=123):
+        seen = run_parallel(lambda _: sklearn.get_config()["working_memory"], range(2), n_jobs=2)
+    assert seen == [123, 123]
+
+
+def test_an_error_in_a_task_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        run_parallel(divmod, [1, 0, 2], shared=(1,), n_jobs=2, prefer="threads")
+
+
+def test_shared_data_leaves_for_a_dask_cluster_once():
+    distributed = pytest.importorskip("distributed")
+    sent = []
+
+    class Counted:
+        def __reduce__(self):
+            sent.append(os.getpid())
+            return int, (2,)
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        distributed.Client(cluster),
+        parallel_config(backend="dask"),
+    ):
+        results = run_parallel(pow, range(20), shared=(Counted(),))
+    assert results == [2**task for task in range(20)]
+    assert len(sent) == 1
