@@ -55,6 +55,13 @@ def n_workers(n_jobs: int | None) -> int:
     return effective_n_jobs(n_jobs)
 
 
+def backend_is_chosen() -> bool:
+    """Whether `parallel_config`, or an outer parallel call, has settled the backend."""
+    # Only then does a hint make no difference.
+    unhinted, hinted = get_active_backend()[0], get_active_backend(prefer="threads")[0]
+    return type(unhinted) is type(hinted)
+
+
 def iter_parallel(
     function: Callable[..., Result],
     tasks: Iterable[Any],

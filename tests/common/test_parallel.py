@@ -8,7 +8,7 @@ import sklearn
 from joblib import parallel_config
 from joblib.parallel import ThreadingBackend
 
-from skensemble._common.parallel import iter_parallel, run_parallel
+from skensemble._common.parallel import backend_is_chosen, iter_parallel, run_parallel
 
 
 class BackendWithoutGenerators(ThreadingBackend):
@@ -69,6 +69,13 @@ def test_the_configuration_decides_where_tasks_run(config, options, expected):
     for place in places:
         found = "process" if place[0] != os.getpid() else "thread"
         assert ("caller" if place == where(0) else found) == expected
+
+
+def test_a_backend_is_chosen_only_by_naming_it():
+    with parallel_config(n_jobs=2):
+        assert not backend_is_chosen()
+    with parallel_config(backend="loky"):
+        assert backend_is_chosen()
 
 
 def test_processes_map_the_arrays_inside_shared_objects():
