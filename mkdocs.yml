@@ -1,0 +1,37 @@
+site_name: skensemble
+site_description: Fast decision trees and ensembles with scikit-learn's API
+
+# There is no `nav`: every page under docs/ appears by its title.
+theme:
+  name: material
+  font: false
+  features:
+    - content.code.copy
+
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            # The "Parameters" sections are written when the classes are made.
+            force_inspection: true
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options:
+              warnings: false
+            filters: ["!^_", "!^set_.*_request$", "!^get_metadata_routing$"]
+            inherited_members: true
+            heading_level: 3
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
