@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_series
 
 from skensemble._common.text import spell
 from skensemble._common.times import object_seconds, to_seconds
@@ -56,16 +55,11 @@ def read_column(source: Any) -> Column:
     """Read a one-dimensional array, a pandas series or a narwhals series."""
     if isinstance(source, np.ndarray):
         return _from_array(source)
-    return _from_pandas(source) if is_pandas_series(source) else _from_narwhals(source)
+    return _from_narwhals(source) if isinstance(source, nw.Series) else _from_pandas(source)
 
 
 def factorize(source: Any) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, in no set order, and each row's position among them (-1 for a null)."""
-    if is_pandas_series(source):
-        index, distinct = source.factorize()
-        if distinct.dtype.name == "category":
-            distinct = distinct.categories[distinct.codes]
-        return distinct.to_numpy(), index
     if isinstance(source, nw.Series):
         source = source.cast(nw.String)
         texts = source.drop_nulls().unique().to_list()
@@ -73,6 +67,11 @@ def factorize(source: Any) -> tuple[np.ndarray, np.ndarray]:
             return np.empty(0, dtype=object), np.full(len(source), -1)
         index = source.replace_strict(texts, range(len(texts)), default=-1, return_dtype=nw.Int64)
         return object_array(texts), index.fill_null(-1).to_numpy()
+    if not isinstance(source, np.ndarray):
+        index, distinct = source.factorize()
+        if distinct.dtype.name == "category":
+            distinct = distinct.categories[distinct.codes]
+        return distinct.to_numpy(), index
     cells = source.tolist()
     position = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
     index = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
@@ -86,7 +85,7 @@ def object_array(items: Iterable[Any]) -> np.ndarray:
 
 def is_missing(cell: Any) -> bool:
     """Whether a cell is None, NaN, NaT or pandas' NA."""
-    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)  # noqa: PLR0124
 
 
 def _from_array(values: np.ndarray) -> Column:

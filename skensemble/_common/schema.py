@@ -5,6 +5,7 @@ later input to them. In the matrix NaN is missing, dates and durations are secon
 categorical column holds level codes.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -38,11 +39,13 @@ class Schema:
     `kinds[j]` is "number", "date", "duration", "text" or "empty" (all missing at fit, so never
     split on). `levels[j]` holds the value of each code of a categorical column, and is None for
     any other. Text is always categorical; the other kinds are when the user says so.
+    `has_missing[j]` tells whether the training column had a gap.
     """
 
     names: np.ndarray | None
     kinds: tuple[str, ...]
     levels: tuple[np.ndarray | None, ...]
+    has_missing: np.ndarray
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the cached properties out.
@@ -96,6 +99,7 @@ class Schema:
             None if self.names is None else self.names[positions],
             tuple(map(self.kinds.__getitem__, positions)),
             tuple(map(self.levels.__getitem__, positions)),
+            self.has_missing[positions],
         )
 
     def coded(self) -> "Schema":
@@ -103,7 +107,7 @@ class Schema:
         if self.names is None and self._is_plain:
             return self
         codes = tuple(None if lv is None else np.arange(len(lv)) for lv in self.levels)
-        return Schema(None, ("number",) * self.n_features, codes)
+        return Schema(None, ("number",) * self.n_features, codes, self.has_missing)
 
     def describe(self, feature: int, threshold: float) -> Any:
         """A threshold in the column's own terms: a datetime (UTC), a timedelta or the number."""
@@ -149,7 +153,7 @@ class Schema:
             row = [np.nan] * len(cells)
             for j, cell in enumerate(cells):
                 cell_type = type(cell)
-                if cell is None or (cell_type is float and cell != cell):
+                if cell is None or (cell_type is float and math.isnan(cell)):
                     continue
                 if takes_numbers[j] and cell_type in _PLAIN_NUMBERS and abs(cell) <= _LARGEST:
                     row[j] = cell
@@ -200,13 +204,18 @@ def read_training(
         return convert(column, kinds[j], levels[j], allow_inf)
 
     matrix = table.numbers() if plain.all() else _assemble(table, plain, converted, names)
-    if not allow_inf:
-        _check_finite(matrix, names)
-    if isinstance(matrix, np.ndarray):
+    has_missing = np.zeros(table.n_columns, dtype=bool)
+    if not np.isfinite(_stored(matrix)).all():
+        if not allow_inf:
+            _check_finite(matrix, names)
+        has_missing = _columns_with(np.isnan(_stored(matrix)), matrix)
+    if isinstance(matrix, np.ndarray) and has_missing.any():
         for j in np.flatnonzero(plain & np.isnan(matrix[0])):
             if (extend is None or extend.kinds[j] == "empty") and np.isnan(matrix[:, j]).all():
                 kinds[j] = "empty"
-    return Schema(names, tuple(kinds), tuple(levels)), matrix
+    if extend is not None:
+        has_missing |= extend.has_missing
+    return Schema(names, tuple(kinds), tuple(levels), has_missing), matrix
 
 
 def _assemble(
@@ -245,10 +254,20 @@ def _title(j: int, names: np.ndarray | None) -> str:
     return f"Column {j if names is None else repr(names[j])} of X"
 
 
+def _stored(matrix: Any) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.data[: matrix.nnz]
+
+
+def _columns_with(flags: np.ndarray, matrix: Any) -> np.ndarray:
+    """Which columns hold a flagged one of the stored values."""
+    if isinstance(matrix, np.ndarray):
+        return np.asarray(flags.any(axis=0))
+    return np.bincount(matrix.tocoo().col[flags], minlength=matrix.shape[1]) > 0
+
+
 def _check_finite(matrix: Any, names: np.ndarray | None) -> Any:
-    is_dense = isinstance(matrix, np.ndarray)
-    infinite = np.isinf(matrix if is_dense else matrix.data)
+    infinite = np.isinf(_stored(matrix))
     if np.count_nonzero(infinite):
-        j = infinite.any(axis=0).argmax() if is_dense else matrix.tocoo().col[infinite].min()
+        j = int(_columns_with(infinite, matrix).argmax())
         raise ValueError(f"Input X contains infinity. {_title(j, names)} {FINITE_ONLY}")
     return matrix
