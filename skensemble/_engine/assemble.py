@@ -1,0 +1,144 @@
+"""Turn the layers that a batch has grown into trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skensemble._engine.best_first import best_first_order
+from skensemble._engine.columns import Columns, RankedColumns
+from skensemble._engine.prune import survivors
+from skensemble._engine.search import Splits
+from skensemble._engine.search.choice import NO_LEVELS
+from skensemble._engine.segments import Array, gather, narrowest, starts_of, where
+from skensemble._engine.task import Rules
+from skensemble._engine.tree import Tree, read_only
+
+
+@dataclass(eq=False)
+class Layer:
+    """The nodes of one depth. The next layer holds their left children, then their right ones."""
+
+    tree: Array
+    n_samples: Array
+    weight: Array
+    impurity: Array
+    value: Array
+    splits: Splits | None = None
+    columns: Array | None = None  # the column of each split
+    is_kept: Array | None = None  # False for splits that were taken back
+
+
+def assemble(
+    layers: list[Layer],
+    encoded: Columns,
+    rules: Rules,
+    weight_units: Array,
+    impurity_unit: float,
+    value_unit: float,
+) -> list[Tree]:
+    """Number nodes and splits through all layers, drop what is pruned, and sort by tree."""
+
+    def of_nodes(name: str) -> Array:
+        return np.concatenate([getattr(layer, name) for layer in layers])
+
+    made = [layer.splits for layer in layers if layer.splits is not None]
+
+    def of_splits(name: str) -> Array:
+        return np.concatenate([getattr(splits, name) for splits in made]) if made else NO_LEVELS
+
+    tree, weight, impurity = of_nodes("tree"), of_nodes("weight"), of_nodes("impurity")
+    n_trees = len(weight_units)
+    firsts = starts_of(np.array([len(layer.tree) for layer in layers]))
+    a_layer = np.array([len(splits.node) for splits in made], np.intp)
+    parent = of_splits("node") + firsts[:-1].repeat(a_layer)
+    left = np.arange(len(parent)) + (firsts[1:] - starts_of(a_layer)).repeat(a_layer)
+    right = left + a_layer.repeat(a_layer)
+
+    kept = np.arange(len(parent))
+    if made and layers[0].is_kept is not None:
+        kept = where(np.concatenate([layer.is_kept for layer in layers[:-1]]))
+    if rules.max_leaf_nodes or rules.ccp_alpha:
+        risk = impurity * weight / gather(weight, tree)
+        gain = risk[parent] - risk[left] - risk[right]
+        split_of = np.full(len(tree), -1)
+        split_of[parent[kept]] = kept
+        if rules.max_leaf_nodes:
+            below = split_of[left], split_of[right], split_of[:n_trees]
+            kept = best_first_order(gain, *below, rules.max_leaf_nodes)
+        if rules.ccp_alpha:
+            split_of[:] = -1
+            split_of[parent[kept]] = kept
+            by_depth = np.split(np.arange(len(parent)), a_layer.cumsum()[:-1])
+            alpha = rules.ccp_alpha / impurity_unit
+            kept = kept[survivors(gain, split_of[left], split_of[right], by_depth, alpha)[kept]]
+
+    # Storage order: each tree's root, then the two children of each of its splits in turn.
+    split_tree = gather(tree, gather(parent, kept))
+    if n_trees > 1:
+        by_tree = split_tree.astype(narrowest(n_trees)).argsort(kind="stable")
+        kept, split_tree = gather(kept, by_tree), gather(split_tree, by_tree)
+    n_nodes = 2 * np.bincount(split_tree, minlength=n_trees) + 1
+    roots = starts_of(n_nodes)
+    left_place = 2 * np.arange(len(kept)) + split_tree + 1
+    order = np.empty(2 * len(kept) + n_trees, np.intp)
+    order[roots] = np.arange(n_trees)
+    order[left_place], order[left_place + 1] = gather(left, kept), gather(right, kept)
+    place = np.empty(len(tree), np.intp)
+    place[order] = np.arange(len(order))
+    place = gather(place, gather(parent, kept))  # of each kept split
+
+    def at_splits(per_split: Array, at_leaves: object, dtype: type) -> Array:
+        per_node = np.full(len(order), at_leaves, dtype)
+        per_node[place] = per_split
+        return per_node
+
+    level_node = level = NO_LEVELS
+    threshold = gather(of_splits("high"), kept)
+    if len(kept):
+        columns = np.concatenate([layer.columns for layer in layers[:-1]])
+        if isinstance(encoded, RankedColumns) and not encoded.random:
+            low = gather(of_splits("low"), kept)
+            threshold = encoded.scales.thresholds(gather(columns, kept), low, threshold)
+        if isinstance(encoded, RankedColumns) and encoded.any_categorical:
+            threshold = np.where(encoded.is_categorical[columns[kept]], np.nan, threshold)
+            n_listed = [len(splits.level_split) for splits in made]
+            split = of_splits("level_split") + starts_of(a_layer).repeat(n_listed)
+            place_of = np.full(len(parent), -1)
+            place_of[kept] = place
+            levels = encoded.scales.value(columns[split], of_splits("level_code"))
+            listed = np.sort((place_of[split] << 32) + levels.astype(np.int64))
+            listed = listed[listed >= 0]
+            level_node, level = listed >> 32, listed.astype(np.int32)
+
+    value = gather(of_nodes("value"), order, axis=0)
+    if value_unit != 1:
+        value *= value_unit
+    nodes = (
+        at_splits(left_place - place, 0, np.int32),
+        at_splits(gather(of_splits("feature"), kept), 0, np.int32),
+        at_splits(threshold, np.inf, np.float64),
+        at_splits(gather(of_splits("missing_left"), kept), False, np.bool_),
+        gather(of_nodes("n_samples"), order).astype(np.int32),
+        gather(weight, order) * weight_units.repeat(n_nodes),
+        gather(impurity, order) * impurity_unit,
+        value,
+    )
+    depth_first = not rules.max_leaf_nodes or bool(rules.ccp_alpha)
+    return split_into_trees(nodes, n_nodes, level_node, level, depth_first)
+
+
+def split_into_trees(
+    nodes: tuple[Array, ...], n_nodes: Array, level_node: Array, level: Array, depth_first: bool
+) -> list[Tree]:
+    """Cut node arrays that run through several trees, in the order of Tree's fields."""
+    edges = [0, *n_nodes.cumsum().tolist()]
+    level_edges = level_node.searchsorted(edges).tolist()
+    if len(level):
+        level_node = (level_node - np.repeat(edges[:-1], np.diff(level_edges))).astype(np.int32)
+    *nodes_read, level_node, level = map(read_only, (*nodes, level_node, level))
+    trees = []
+    for number in range(len(n_nodes)):
+        own, listed = slice(*edges[number : number + 2]), slice(*level_edges[number : number + 2])
+        arrays = [array[own] for array in nodes_read]
+        trees.append(Tree(*arrays, level_node[listed], level[listed], depth_first))  # type: ignore[call-arg,arg-type]
+    return trees

@@ -1,0 +1,235 @@
+"""Encode the features once a fit.
+
+For the exact search each value becomes its *code*: its rank among the column's distinct values.
+Missing values take the code after the last. Codes make the search blind to a column's unit and
+keep the resolution of float64.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from skensemble._engine.segments import Array, gather, narrowest, owners, starts_of, where
+from skensemble._engine.task import Matrix
+
+# Dense input with at most this share of non-zeros is searched through its non-zeros alone.
+SPARSE_DENSITY = 0.04
+_RANKED_AT_ONCE = 1 << 17
+
+
+@dataclass(eq=False)
+class Scales:
+    """The distinct values of all columns, which turn codes back into thresholds."""
+
+    values: Array  # each column's values in order, then a NaN that stands for missing
+    first: Array  # (columns,) where each column begins in `values`
+    missing_code: Array  # (columns,) also the number of distinct values
+
+    @classmethod
+    def of(cls, values: Array) -> "Scales":
+        ends = where(np.isnan(values))
+        first = np.concatenate([[0], ends[:-1] + 1])
+        return cls(values, first, ends - first)
+
+    @cached_property
+    def resolution(self) -> Array:
+        """The smallest gap between two values of each column."""
+        with np.errstate(over="ignore"):
+            gaps = np.diff(self.values, append=np.nan)
+        return np.fmin.reduceat(gaps, self.first).astype(np.float64)
+
+    def value(self, columns: Array, codes: Array) -> Array:
+        return gather(self.values, gather(self.first, columns) + codes).astype(np.float64)
+
+    def thresholds(self, columns: Array, low: Array, high: Array) -> Array:
+        """Return the thresholds between codes `low` and `high`."""
+        return between(
+            self.value(columns, low), self.value(columns, high), gather(self.resolution, columns)
+        )
+
+
+def between(low: Array, high: Array, resolution: Array) -> Array:
+    """Return thresholds midway between two values, or inf where `high` is missing.
+
+    Decimal data often lies exactly on a midpoint, where rounding would pick its side. A midpoint
+    that is not a short binary number is therefore raised a hair, and up to its float32 neighbour
+    if that is well within the column's resolution. Such rows then go left in any unit, as float32
+    input, and in tools that round to float32.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        middle = low / 2 + high / 2
+        single = middle.astype(np.float32)
+        room = resolution / 4
+        raised = middle + np.fmax(room * 2.0**-22, np.abs(middle) * 2.0**-51)
+        raised = np.where(single - middle <= room, np.fmax(raised, single), raised)
+        is_exact = (single == middle) | (np.rint(2 * middle) == 2 * middle)
+        middle = np.where(is_exact | ~(raised - middle <= room), middle, raised)
+    return np.where(high != high, np.inf, np.where(middle < high, middle, low))
+
+
+@dataclass(eq=False)
+class Columns:
+    """What all encodings know about the features."""
+
+    n_rows: int
+    n_features: int
+    is_categorical: Array
+    has_missing: Array  # (columns,)
+    random: bool  # whether thresholds are drawn, as in extra trees, or searched for
+
+    @cached_property
+    def any_categorical(self) -> bool:
+        return bool(self.is_categorical.any())
+
+    @cached_property
+    def any_missing(self) -> bool:
+        return bool(self.has_missing.any())
+
+
+@dataclass(eq=False)
+class RawColumns(Columns):
+    """Numeric values as they came. Random thresholds need no ranks."""
+
+    values: Array  # (rows, columns), C-contiguous
+
+
+@dataclass(eq=False)
+class RankedColumns(Columns):
+    scales: Scales
+
+    @cached_property
+    def n_codes(self) -> Array:
+        return self.scales.missing_code + self.has_missing
+
+    @cached_property
+    def code_bits(self) -> int:
+        return int(self.n_codes.max() - 1).bit_length()
+
+
+@dataclass(eq=False)
+class DenseColumns(RankedColumns):
+    codes: Array  # (columns, rows)
+
+
+@dataclass(eq=False)
+class Lines:
+    """The non-zero entries, grouped by row or by column."""
+
+    first: Array
+    count: Array
+    across: Array  # each entry's column within a row, or row within a column
+    codes: Array
+
+
+@dataclass(eq=False)
+class SparseColumns(RankedColumns):
+    by_column: Lines
+    by_row: Lines
+    zero_code: Array  # (columns,) the code of the entries that are not stored
+
+
+def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool = False) -> Columns:
+    """Choose an encoding for `X` and apply it. The trees do not depend on the choice."""
+    is_categorical, random = np.asarray(n_levels) > 0, splitter == "random"
+    if sparse.issparse(X) or _is_mostly_zero(X):
+        return _encode_sparse(X, is_categorical, random)
+    if random and not ranked and not is_categorical.any():
+        has_missing = (
+            np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros_like(is_categorical)
+        )
+        return RawColumns(*X.shape, is_categorical, has_missing, True, np.ascontiguousarray(X))
+    codes, scales, has_missing = rank_columns(X)
+    return DenseColumns(*X.shape, is_categorical, has_missing, random, scales, codes)
+
+
+def _is_mostly_zero(X: Array) -> bool:
+    probe = X[:: max(1, len(X) // 64)]
+    return X.size > 1 << 16 and bool(np.count_nonzero(probe) <= SPARSE_DENSITY * probe.size)
+
+
+def rank_columns(X: Array) -> tuple[Array, Scales, Array]:
+    """Return the codes (columns, rows), the values that they stand for, and where NaN occurs."""
+    n_rows, n_columns = X.shape
+    codes = np.empty((n_columns, n_rows), narrowest(n_rows))
+    has_missing, values = np.empty(n_columns, bool), []
+    width = max(1, _RANKED_AT_ONCE // n_rows)
+    for first in range(0, n_columns, width):
+        part = slice(first, first + width)
+        columns = np.ascontiguousarray(X[:, part].T)
+        ranks, distinct = _rank_small_integers(columns) or _rank_by_sorting(columns)
+        codes[part], has_missing[part] = ranks, np.isnan(columns.min(axis=1))
+        values.append(distinct)
+    scales = Scales.of(np.concatenate(values, dtype=X.dtype, casting="same_kind"))
+    return codes.astype(narrowest(scales.missing_code.max()), copy=False), scales, has_missing
+
+
+def _rank_small_integers(columns: Array) -> tuple[Array, Array] | None:
+    """Rank by counting, several times faster than sorting, if all values are nearby integers."""
+    head = columns[:, :32]
+    if not (head == np.rint(head)).all():
+        return None
+    low, high = columns.min(axis=1).astype(np.float64), columns.max(axis=1).astype(np.float64)
+    if not (np.maximum(-low, high).max() < 2**52 and (high - low).sum() <= columns.size):
+        return None
+    cells = columns.astype(np.int64)
+    if not (cells == columns).all():
+        return None
+    widths = (high - low).astype(np.intp) + 2
+    first = starts_of(widths)
+    shift = first - low.astype(np.intp)
+    cells += shift[:, None]
+    occurs = np.zeros(widths.sum(), bool)
+    occurs[cells] = occurs[first + widths - 1] = True
+    value = (np.arange(len(occurs)) - shift.repeat(widths)).astype(np.float64)
+    value[first + widths - 1] = np.nan
+    rank = occurs.cumsum()
+    rank -= rank[first].repeat(widths)
+    return gather(rank.astype(narrowest(columns.shape[1])), cells), value[occurs]
+
+
+def _rank_by_sorting(columns: Array) -> tuple[Array, Array]:
+    n_columns, n_rows = columns.shape
+    missing = np.isnan(columns)
+    # NaN would push NumPy off its vectorized sort; the exact search never meets infinity.
+    keys = np.where(missing, np.inf, columns) if missing.any() else columns
+    order = keys.argsort(axis=1)
+    order += np.arange(0, columns.size, n_rows)[:, None]
+    ordered = np.full((n_columns, n_rows + 1), np.inf, columns.dtype)
+    ordered[:, :-1] = gather(keys, order)
+    is_new = np.ones(ordered.shape, bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_new[:, 1:])
+    ranks = np.empty(columns.size, np.int32)
+    ranks[order] = is_new[:, :-1].cumsum(axis=1, dtype=np.int32) - 1
+    distinct = gather(ordered, where(is_new)) + 0.0  # adding zero turns -0.0 into 0.0
+    distinct[distinct == np.inf] = np.nan
+    return ranks.reshape(columns.shape), distinct
+
+
+def _encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColumns:
+    n_rows, n_columns = X.shape
+    X = sparse.csc_array(X, copy=True)
+    X.eliminate_zeros()
+    counts = np.diff(X.indptr).astype(np.intp)
+    every, with_zeros = np.arange(n_columns), where(counts < n_rows)
+    # One ranking of (column, value) serves the entries, the columns' zeros and their missing codes.
+    column = np.concatenate([owners(counts), with_zeros, every])
+    value = np.concatenate([X.data, np.zeros(len(with_zeros)), np.full(n_columns, np.nan)])
+    distinct, value_rank = np.unique(value, return_inverse=True)
+    pairs, place = np.unique(column * len(distinct) + value_rank, return_inverse=True)
+    scales = Scales.of(distinct[pairs % len(distinct)] + 0.0)
+    codes = (place - scales.first[column]).astype(narrowest(scales.missing_code.max()))
+    zero_code = np.zeros(n_columns, codes.dtype)
+    zero_code[with_zeros] = codes[X.nnz : X.nnz + len(with_zeros)]
+    has_missing = np.zeros(n_columns, bool)
+    has_missing[column[where(np.isnan(X.data))]] = True
+    coded = sparse.csc_array((codes[: X.nnz], X.indices, X.indptr), shape=X.shape)
+    by_column, by_row = (
+        Lines(lines.indptr[:-1].astype(np.intp), np.diff(lines.indptr).astype(np.intp),
+              lines.indices, lines.data)
+        for lines in (coded, coded.tocsr())
+    )  # fmt: skip
+    return SparseColumns(
+        n_rows, n_columns, is_categorical, has_missing, random, scales, by_column, by_row, zero_code
+    )

@@ -1,0 +1,16 @@
+"""The criteria: how nodes are measured and cuts are scored."""
+
+from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
+from skensemble._engine.criteria.classes import CLASS_RISKS, ClassCriterion
+from skensemble._engine.criteria.means import IsolationCriterion, PoissonCriterion, SquaredError
+from skensemble._engine.criteria.medians import AbsoluteError
+
+CRITERIA: dict[str, type[Criterion]] = {
+    **dict.fromkeys(CLASS_RISKS, ClassCriterion),
+    "squared_error": SquaredError,
+    "absolute_error": AbsoluteError,
+    "poisson": PoissonCriterion,
+    "isolation": IsolationCriterion,
+}
+
+__all__ = ["CRITERIA", "Criterion", "Measures", "Scorer", "Spread"]

@@ -1,0 +1,118 @@
+"""What the search needs from a criterion.
+
+A criterion writes each row's statistics as a few int64 *words*. Routes only ever add words up,
+which is fast and exact in any order; the criterion then scores the sums on the left of each cut.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.segments import Array, gather
+from skensemble._engine.task import Target
+
+
+class Spread(Protocol):
+    """Candidate cuts, as a scorer sees them."""
+
+    left: Array  # (words, ...) the sums on the left of each cut
+
+    def spread(self, per_node: Array) -> Array:
+        """Give each cut its node's element. Leading axes are kept, and the result broadcasts."""
+
+
+@dataclass(eq=False)
+class Measures:
+    """What is known of a frontier's nodes before any search."""
+
+    weight: Array
+    impurity: Array
+    value: Array  # (nodes, values)
+    is_mixed: Array  # whether a split could still tell targets apart
+
+
+class Scorer(ABC):
+    """Scores the cuts of a few nodes. Each node may have a unit of its own."""
+
+    table: Array  # (words, kinds)
+    kinds: Array | None = None  # each row's column of `table`; None if it has one column a row
+    totals: Array  # (words, nodes)
+    risk: Array  # (nodes,) the score of a perfect split
+    # If a row has only one word that is not zero: which one, for each row.
+    only_word: Array | None = None
+    centre: Array | None = None  # (nodes,) what has been taken off the last output's targets
+    variance: Array | None = None  # (nodes,) None for classes, where the shares imply it
+
+    def row_words(self) -> Array:
+        return self.table if self.kinds is None else gather(self.table, self.kinds, axis=1)
+
+    def right(self, cuts: Spread) -> Array:
+        return cuts.spread(self.totals) - cuts.left
+
+    def count_rows(self, sizes: Array) -> None:
+        """Append a last word that counts rows."""
+        self.table = np.concatenate([self.table, np.ones_like(self.table[:1])])
+        self.totals = np.concatenate([self.totals, sizes[None]])
+        self.only_word = None
+
+    @abstractmethod
+    def score(self, cuts: Spread) -> Array:
+        """Return the decrease of risk that each cut brings."""
+
+    @abstractmethod
+    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
+        """Return the weight (...) and the mean targets (values, ...) that summed words stand for.
+
+        The last mean is the one that monotonic constraints apply to, less :attr:`centre`.
+        """
+
+    def total_variance(self, means: Array) -> Array:
+        """Return the variance of what `describe` averages, given the nodes' own means."""
+        return (means * (1 - means)).sum(axis=0) if self.variance is None else self.variance
+
+    def side_values(self, cuts: Spread) -> tuple[Array, Array]:
+        """Return what the two children of each cut would predict, less :attr:`centre`."""
+        return self.describe(cuts.left, cuts)[1][-1], self.describe(self.right(cuts), cuts)[1][-1]
+
+    def admits(self, cuts: Spread) -> Array | None:
+        """Tell which cuts the criterion allows, if not all."""
+        return None
+
+
+class Criterion(ABC):
+    """A target and the weights of one batch of trees.
+
+    `rows` and `weight` list what the trees drew, tree after tree. `weight` has an integer type if
+    all weights are small counts.
+    """
+
+    is_additive: ClassVar[bool] = True  # whether sums alone decide the score
+    kinds: Array  # for each drawn row
+    value_unit = impurity_unit = 1.0  # what the measures must be multiplied by
+
+    @abstractmethod
+    def __init__(self, target: Target, rows: Array, weight: Array) -> None: ...
+
+    @abstractmethod
+    def measure(self, frontier: Frontier) -> Measures:
+        """Measure the nodes. The other methods then refer to this frontier."""
+
+    @abstractmethod
+    def layouts(self, index: Array, work: int) -> Array:
+        """Label nodes with small integers: only nodes of one layout can share a scorer.
+
+        `work` is the number of elements to search; with few, fewer layouts are faster.
+        """
+
+    @abstractmethod
+    def n_words(self, layout: int) -> int: ...
+
+    @abstractmethod
+    def scorer(self, nodes: Selection, layout: int) -> Scorer: ...
+
+    def clip(self, value: Array, bounds: Array) -> Array:
+        """Move the nodes' values within their monotonic bounds."""
+        return value.clip(bounds[0, :, None], bounds[1, :, None])

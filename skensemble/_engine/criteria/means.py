@@ -1,0 +1,213 @@
+"""Regression criteria whose leaves predict a mean: squared error and Poisson deviance."""
+
+import numpy as np
+from scipy.special import kl_div, xlogy
+
+from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
+from skensemble._engine.criteria.fixed_point import FixedPoint, limbs_needed
+from skensemble._engine.criteria.packed import PackedScorer
+from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.segments import Array, gather
+from skensemble._engine.task import Target
+
+_COUNT_BITS = 16  # nodes with less weight pack their count beside 47 bits of target
+_PACKED = 0  # that layout; the others are numbers of limbs
+_SAFE_EXPONENT = 300  # targets beyond 2**300, either way, are rescaled before they are squared
+
+
+class RealCriterion(Criterion):
+    """Holds real targets as (outputs, drawn rows), in a range where sums cannot overflow."""
+
+    degree = 2  # the power of the target's unit that the impurity has
+
+    def __init__(self, target: Target, rows: Array, weight: Array) -> None:
+        self.kinds = np.arange(len(rows))
+        self.y = gather(target.y.T, rows, axis=1).astype(np.float64, copy=False)
+        self.has_counts = weight.dtype.kind == "i"
+        self.weight = weight.astype(np.float64)
+        exponent = int(np.frexp(max(target.y.max(), -target.y.min()))[1])
+        if abs(exponent) > _SAFE_EXPONENT:
+            exponent -= _SAFE_EXPONENT if exponent > 0 else -_SAFE_EXPONENT
+            self.y, self.value_unit = np.ldexp(self.y, -exponent), 2.0**exponent
+            # An impurity that float64 cannot hold is reported at the edge of its range.
+            self.impurity_unit = 2.0 ** np.clip(self.degree * exponent, -400, 400)
+
+
+class SquaredError(RealCriterion):
+    """Sums of deviations from the node's mean, so that an offset of the target costs nothing."""
+
+    def measure(self, frontier: Frontier) -> Measures:
+        y, weight = gather(self.y, frontier.kinds, axis=1), gather(self.weight, frontier.kinds)
+        total = frontier.sum(weight)
+        # Starting from one of its own targets makes the mean of a pure node exact.
+        mean = gather(y, frontier.starts, axis=1)
+        deviation = y - frontier.spread(mean)
+        shift = frontier.sum(deviation * weight) / total
+        if not self.has_counts:  # a huge weight magnifies the rounding of the first pass
+            mean += shift
+            deviation = y - frontier.spread(mean)
+            shift = frontier.sum(deviation * weight) / total
+        mean += shift
+        deviation -= frontier.spread(shift)
+        self.pull = deviation * weight
+        self.row_weight, self.total, self.mean, self.row_y = weight, total, mean, y
+        self.mass = frontier.sum(np.abs(self.pull)).max(axis=0)
+        # Squaring in units of the mass keeps tiny deviations from underflowing.
+        deviation /= frontier.spread(np.maximum(self.mass, np.finfo(np.float64).tiny))
+        deviation *= self.pull
+        self.risk_by_mass = frontier.sum(deviation).sum(axis=0)
+        impurity = self.risk_by_mass * self.mass / (total * len(y))
+        return Measures(total, impurity, mean.T, self.mass > 0)
+
+    def layouts(self, index: Array, work: int) -> Array:
+        total = gather(self.total, index)
+        if self.has_counts:
+            return (total >= (1 << _COUNT_BITS if len(self.y) == 1 else 0)).view(np.uint8)
+        return limbs_needed(total, gather(self.mass, index) / gather(self.risk_by_mass, index))
+
+    def n_words(self, layout: int) -> int:
+        return layout + len(self.y)
+
+    def scorer(self, nodes: Selection, layout: int) -> Scorer:
+        bits = 62 - _COUNT_BITS if layout == _PACKED else 61
+        mass, total = gather(self.mass, nodes.index), gather(self.total, nodes.index)
+        pull = gather(self.pull, nodes.positions, axis=1)
+        pull /= nodes.spread(mass)
+        pull *= 2.0**bits
+        words = np.rint(pull, out=pull).astype(np.int64)
+        weight = gather(self.row_weight, nodes.positions)
+        risk = gather(self.risk_by_mass, nodes.index) / mass
+        scorer: Scorer
+        if layout == _PACKED:
+            words <<= _COUNT_BITS
+            words += weight.astype(np.int64)
+            scorer = PackedScorer(nodes.sum(words), _COUNT_BITS, mass * 2.0**-bits)
+            scorer.table, scorer.risk = words, risk / total * 2.0**124
+        else:
+            scorer = _VarianceScorer(nodes, FixedPoint(total, layout), weight, words)
+            scorer.unit, scorer.risk = mass * 2.0**-bits, risk * total * 2.0 ** (2 * bits)
+        scorer.centre = gather(self.mean[-1], nodes.index)
+        scorer.variance = risk * mass * mass / total
+        return scorer
+
+
+class _SumScorer(Scorer):
+    """The words are the limbs of the weight, then sums of the targets."""
+
+    def __init__(self, nodes: Selection, fixed: FixedPoint, weight: Array, sums: Array) -> None:
+        self._fixed, self._sums = fixed, slice(fixed.n_limbs, fixed.n_limbs + len(sums))
+        self.table = np.concatenate([fixed.encode(weight, nodes), sums])
+        self.totals = nodes.sum(self.table)
+
+    def share(self, words: Array) -> Array:
+        """Return the share of its node's weight that a side has."""
+        return self._fixed.decode(words[: self._fixed.n_limbs])
+
+
+class _VarianceScorer(_SumScorer):
+    unit: Array
+
+    def score(self, cuts: Spread) -> Array:
+        score = self._explained(cuts.left)
+        score += self._explained(self.right(cuts))
+        return score
+
+    def _explained(self, words: Array) -> Array:
+        sums = words[self._sums].astype(np.float64)
+        sums *= sums
+        return (sums[0] if len(sums) == 1 else sums.sum(axis=0)) / self.share(words)
+
+    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
+        weight = self.share(words) * cuts.spread(self._fixed.totals)
+        return weight, words[self._sums] * cuts.spread(self.unit) / weight
+
+
+class PoissonCriterion(SquaredError):
+    """Half the Poisson deviance. A child must have a positive mean in every output."""
+
+    degree = 1
+
+    def measure(self, frontier: Frontier) -> Measures:
+        measures = super().measure(frontier)
+        deviance = kl_div(self.row_y, frontier.spread(self.mean)) * self.row_weight
+        self.impurity = np.maximum(frontier.sum(deviance).mean(axis=0) / self.total, 0)
+        measures.impurity = self.impurity
+        measures.is_mixed &= (self.mean > 0).all(axis=0)
+        return measures
+
+    def layouts(self, index: Array, work: int) -> Array:
+        return np.maximum(super().layouts(index, work), 1)
+
+    def n_words(self, layout: int) -> int:
+        return layout * (1 + len(self.y))
+
+    def scorer(self, nodes: Selection, layout: int) -> Scorer:
+        mean, total = gather(self.mean, nodes.index, axis=1), gather(self.total, nodes.index)
+        weight = gather(self.row_weight, nodes.positions)
+        events = gather(self.row_y, nodes.positions, axis=1) * weight
+        limbs = FixedPoint(mean * total, layout).encode(events, nodes)
+        sums = limbs.reshape(-1, len(weight))
+        scorer = _PoissonScorer(nodes, FixedPoint(total, layout), weight, sums)
+        scorer.mean = mean
+        scorer.variance = gather(self.risk_by_mass * self.mass, nodes.index) / total
+        # The logarithms round at 1e-16 of the mean, however small the deviance is.
+        scorer.risk = gather(self.impurity, nodes.index) * len(mean) + 1e-4 * mean.sum(axis=0)
+        return scorer
+
+
+class _PoissonScorer(_SumScorer):
+    mean: Array  # (outputs, nodes)
+
+    def _events(self, words: Array) -> Array:
+        """Return the share of its node's events that a side has, (outputs, ...)."""
+        return self._fixed.decode(words[self._sums].reshape(-1, len(self.mean), *words.shape[1:]))
+
+    def score(self, cuts: Spread) -> Array:
+        gain = self._log_likelihood(cuts.left) + self._log_likelihood(self.right(cuts))
+        return (gain * cuts.spread(self.mean)).sum(axis=0)
+
+    def _log_likelihood(self, words: Array) -> Array:
+        events = self._events(words)
+        return xlogy(events, events / self.share(words))
+
+    def admits(self, cuts: Spread) -> Array:
+        return ((self._events(cuts.left) > 0) & (self._events(self.right(cuts)) > 0)).all(axis=0)
+
+    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
+        share = self.share(words)
+        means = self._events(words) / share * cuts.spread(self.mean)
+        return share * cuts.spread(self._fixed.totals), means
+
+
+class IsolationCriterion(Criterion):
+    """No target: every cut is as good as another, and a node is split while its rows differ."""
+
+    def __init__(self, target: Target, rows: Array, weight: Array) -> None:
+        self.kinds, self.weight = np.arange(len(rows)), weight.astype(np.float64)
+
+    def measure(self, frontier: Frontier) -> Measures:
+        self.total = frontier.sum(gather(self.weight, frontier.kinds))
+        zeros = np.zeros(len(self.total))
+        return Measures(self.total, zeros, zeros[:, None], frontier.sizes > 1)
+
+    def layouts(self, index: Array, work: int) -> Array:
+        return np.ones(len(index), np.uint8)
+
+    def n_words(self, layout: int) -> int:
+        return 1
+
+    def scorer(self, nodes: Selection, layout: int) -> Scorer:
+        weight = gather(self.weight, nodes.kinds)
+        fixed = FixedPoint(gather(self.total, nodes.index), 1)
+        scorer = _IndifferentScorer(nodes, fixed, weight, np.empty((0, len(weight)), np.int64))
+        scorer.risk = np.ones(len(nodes.index))
+        return scorer
+
+
+class _IndifferentScorer(_SumScorer):
+    def score(self, cuts: Spread) -> Array:
+        return np.ones(cuts.left.shape[1:])
+
+    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
+        weight = self.share(words) * cuts.spread(self._fixed.totals)
+        return weight, np.zeros((1, *weight.shape))

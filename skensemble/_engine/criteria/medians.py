@@ -1,0 +1,142 @@
+"""Absolute error, whose leaves predict a weighted median.
+
+It is no sum of row statistics. The medians of all prefixes and suffixes are found together, by
+descending a wavelet matrix (Claude and Navarro, 2012) one bit of the target's rank at a time:
+O(n log n) for a node of n rows.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from skensemble._engine.criteria.base import Measures, Scorer, Spread
+from skensemble._engine.criteria.fixed_point import FixedPoint
+from skensemble._engine.criteria.means import RealCriterion, _SumScorer
+from skensemble._engine.frontier import Frontier, Nodes, Selection
+from skensemble._engine.segments import Array, gather, owners, segment_cumsum, where
+from skensemble._engine.task import Target
+
+# Weights on the two sides of a median count as equal within this share, whatever their scale.
+_BALANCE_BITS = 44
+
+
+class AbsoluteError(RealCriterion):
+    is_additive = False
+    degree = 1
+
+    def __init__(self, target: Target, rows: Array, weight: Array) -> None:
+        super().__init__(target, rows, weight)
+        self.by_value = self.y.argsort(axis=1, kind="stable")
+        self.place = self.by_value.argsort(axis=1)
+
+    def measure(self, frontier: Frontier) -> Measures:
+        kinds, n_entries = frontier.kinds, len(frontier.entries)
+        self.row_weight = gather(self.weight, kinds)
+        self.total = total = frontier.sum(self.row_weight)
+        node = owners(frontier.sizes) << 32
+        position = np.empty(len(self.weight), np.intp)
+        position[kinds] = np.arange(n_entries)
+        self.rank = np.empty((len(self.y), n_entries), np.intp)  # of each row within its node
+        self.median = np.empty((len(self.y), len(total)))
+        for output, y in enumerate(self.y):
+            places = np.sort(gather(self.place[output], kinds) | node) & 0xFFFFFFFF
+            ordered = gather(self.by_value[output], places)
+            ranks = np.arange(n_entries) - frontier.spread(frontier.starts)
+            self.rank[output, gather(position, ordered)] = ranks
+            weight = FixedPoint(total, 1).encode(gather(self.weight, ordered), frontier)[0]
+            self.median[output] = _medians(gather(y, ordered), weight, frontier)
+        self.deviation = gather(self.y, kinds, axis=1) - frontier.spread(self.median)
+        self.mass = frontier.sum(np.abs(self.deviation) * self.row_weight).sum(axis=0)
+        return Measures(total, self.mass / (total * len(self.y)), self.median.T, self.mass > 0)
+
+    def layouts(self, index: Array, work: int) -> Array:
+        return np.ones(len(index), np.uint8)
+
+    def n_words(self, layout: int) -> int:
+        return 2 + len(self.y)
+
+    def scorer(self, nodes: Selection, layout: int) -> Scorer:
+        return _MedianScorer(self, nodes)
+
+
+def _medians(ordered: Array, weight: Array, nodes: Nodes) -> Array:
+    """Return each node's weighted median; where a gap halves the weight, the middle of the gap."""
+    total = nodes.sum(weight)
+    below = segment_cumsum(weight, nodes.starts, total)
+    slack = total >> _BALANCE_BITS
+    low, high = (
+        gather(ordered, nodes.starts + nodes.sum(below < nodes.spread(half)))
+        for half in ((total >> 1) - slack, (total >> 1) + slack)
+    )
+    return low / 2 + high / 2
+
+
+class _MedianScorer(_SumScorer):
+    """Needs cuts that list their rows in order. The sums only serve to order category levels."""
+
+    def __init__(self, criterion: AbsoluteError, nodes: Selection) -> None:
+        weight = gather(criterion.row_weight, nodes.positions)
+        self._mass = gather(criterion.mass, nodes.index)
+        self._deviation = gather(criterion.deviation, nodes.positions, axis=1)
+        pull = np.rint(self._deviation * weight / nodes.spread(self._mass) * 2.0**61)
+        fixed = FixedPoint(gather(criterion.total, nodes.index), 1)
+        super().__init__(nodes, fixed, weight, pull.astype(np.int64))
+        self._nodes, self._rank = nodes, gather(criterion.rank, nodes.positions, axis=1)
+        self.risk, self.centre = self._mass, gather(criterion.median[-1], nodes.index)
+        mean, square = (
+            nodes.sum(self._deviation**power * weight) / fixed.totals for power in (1, 2)
+        )
+        self.variance = (square - mean * mean).sum(axis=0)
+
+    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
+        weight = self.share(words) * cuts.spread(self._fixed.totals)
+        return weight, words[self._sums] * cuts.spread(self._mass * 2.0**-61) / weight
+
+    def score(self, cuts: Spread) -> Array:
+        sides = np.concatenate([cuts.left, self.right(cuts)], axis=1)
+        unit = np.tile(cuts.spread(self._mass * 2.0**-61), 2)
+        weight_unit = np.tile(cuts.spread(self._fixed.totals * 2.0**-61), 2)
+        error = np.zeros(len(unit))
+        for output in range(len(self._rank)):
+            median, weight_below, pull_below, through = self._descend(cuts, output, sides[0] >> 1)
+            # Rows equal to the median add no error. Leaving it out keeps a huge weight harmless.
+            weight_above = sides[0] - weight_below - through[0]
+            pull_above = sides[1 + output] - pull_below - through[1]
+            error += (pull_above - pull_below) * unit
+            error -= (weight_above - weight_below) * weight_unit * median
+        return cuts.spread(self._mass) - error.reshape(2, -1).sum(axis=0)
+
+    def side_values(self, cuts: Spread) -> tuple[Array, Array]:
+        weight = np.concatenate([cuts.left[0], self.right(cuts)[0]])
+        slack = weight >> _BALANCE_BITS
+        low, high = (self._descend(cuts, 0, (weight >> 1) + gap)[0] for gap in (-slack, slack))
+        left, right = (low / 2 + high / 2).reshape(2, -1)
+        return left, right
+
+    def _descend(self, cuts: Any, output: int, wanted: Array) -> tuple[Array, Array, Array, Array]:
+        """Find, on each side of each cut, the row at which `wanted` weight is passed.
+
+        Return its deviation, the weight and the pull of the rows below it, and its own two words.
+        """
+        members, start, split, stop = cuts.stretches
+        low, high = np.concatenate([start, split]), np.concatenate([split, stop])
+        rank = gather(self._rank[output], members)
+        words = gather(self.table[[0, 1 + output]], members, axis=1)
+        below = np.zeros((2, len(low)), np.int64)
+        n_small = np.zeros(len(members) + 1, np.intp)
+        sums = np.zeros((2, len(members) + 1), np.int64)
+        for bit in range(int(self._nodes.sizes.max() - 1).bit_length() - 1, -1, -1):
+            is_small = (rank & (1 << bit)) == 0
+            is_small.cumsum(out=n_small[1:])
+            order = np.concatenate([where(is_small), where(~is_small)])
+            rank, members = gather(rank, order), gather(members, order)
+            words = gather(words, order, axis=1)
+            words[:, : n_small[-1]].cumsum(axis=1, out=sums[:, 1 : n_small[-1] + 1])
+            small_low, small_high = gather(n_small, low), gather(n_small, high)
+            small = gather(sums, small_high, axis=1) - gather(sums, small_low, axis=1)
+            goes_up = (below[0] + small[0] <= wanted).astype(np.intp)
+            below += small * goes_up
+            low = small_low + goes_up * (n_small[-1] + low - 2 * small_low)
+            high = small_high + goes_up * (n_small[-1] + high - 2 * small_high)
+        median = gather(self._deviation[output], gather(members, low))
+        return median, below[0], below[1], gather(words, low, axis=1)

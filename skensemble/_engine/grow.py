@@ -1,0 +1,211 @@
+"""Grow a batch of trees, one depth at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skensemble._engine.assemble import Layer, assemble
+from skensemble._engine.best_first import Standings
+from skensemble._engine.columns import Columns, RankedColumns, RawColumns, encode
+from skensemble._engine.criteria import CRITERIA, Measures
+from skensemble._engine.draws import child_seeds, root_seeds
+from skensemble._engine.frontier import ROW_BITS, Frontier
+from skensemble._engine.levels import LevelSets
+from skensemble._engine.monotonic import child_bounds
+from skensemble._engine.search import Search, Splits
+from skensemble._engine.search.choice import TIE
+from skensemble._engine.segments import Array, gather, starts_of, where
+from skensemble._engine.task import Rules, Sample, Target
+from skensemble._engine.tree import Tree
+
+# Rows in a batch: enough that the deep, thin layers of its trees still fill blocks.
+BATCH_ROWS = 1 << 19
+_LARGEST_COUNT = 255
+
+
+def batch_size(columns: Columns, n_rows_per_tree: int) -> int:
+    """Return how many trees are best grown in one call."""
+    return max(
+        1, min(BATCH_ROWS // max(n_rows_per_tree, 1), 8 * BATCH_ROWS // columns.n_rows, 4096)
+    )
+
+
+def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rules) -> list[Tree]:
+    """Grow one tree for each sample. A tree does not depend on the others in its batch."""
+    if isinstance(columns, RawColumns) and not CRITERIA[target.criterion].is_additive:
+        columns = encode(columns.values, columns.is_categorical, "random", ranked=True)
+    drawn = [_drawn_rows(sample, columns.n_rows) for sample in samples]
+    if len({weight.dtype for _, weight, _ in drawn}) > 1:  # counts and real weights score apart
+        return [grow(columns, target, [sample], rules)[0] for sample in samples]
+    # Places in a grid that are no cuts divide by zero; their scores are never used.
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore", under="ignore"):
+        return _Batch(columns, target, samples, drawn, rules).grow()
+
+
+def _drawn_rows(sample: Sample, n_rows: int) -> tuple[Array, Array, float]:
+    """Return the rows with weight, their weights, and the unit of those.
+
+    The weights are integers, which are fastest, if they are small multiples of the smallest.
+    """
+    if sample.weight is None:
+        return np.arange(n_rows), np.ones(n_rows, np.intp), 1.0
+    rows = where(sample.weight > 0)
+    weight = gather(sample.weight, rows)
+    most = weight.max()
+    fits_a_count = most * float(len(rows)) < 2**31
+    if weight.dtype.kind in "biu" and most <= _LARGEST_COUNT and fits_a_count:
+        return rows, weight.astype(np.intp, copy=False), 1.0
+    least = float(weight.min())
+    if most / _LARGEST_COUNT <= least and len(rows) * (most / least) < 2**31:
+        multiples = weight / least
+        counts = np.rint(multiples)
+        if np.abs(multiples - counts).max() < 1e-13:
+            return rows, counts.astype(np.intp), least
+    unit = 2.0 ** (int(np.frexp(most)[1]) - 1)
+    return rows, np.maximum(weight / unit, 2.0**-500, dtype=np.float64), unit
+
+
+class _Batch:
+    def __init__(
+        self,
+        columns: Columns,
+        target: Target,
+        samples: Sequence[Sample],
+        drawn: list[tuple[Array, Array, float]],
+        rules: Rules,
+    ) -> None:
+        self.columns, self.rules = columns, rules
+        rows, weight = (np.concatenate([some[part] for some in drawn]) for part in (0, 1))
+        sizes = np.array([len(some[0]) for some in drawn])
+        self.weight_units = np.array([some[2] for some in drawn])
+        # A target may hold one copy of the rows for each tree.
+        own_rows = rows if len(target.y) == columns.n_rows else None
+        if own_rows is None:
+            own_rows = rows + (np.arange(len(sizes)) * columns.n_rows).repeat(sizes)
+        self.criterion = CRITERIA[target.criterion](target, own_rows, weight)
+        self.frontier = Frontier(
+            (self.criterion.kinds << ROW_BITS) | rows,
+            sizes,
+            starts_of(sizes),
+            np.arange(len(sizes)),
+            root_seeds([sample.seed for sample in samples]),
+        )
+        if rules.monotonic is not None:
+            self.frontier.bounds = np.array([[-np.inf], [np.inf]]).repeat(len(sizes), axis=1)
+        self.tree_weights = self.frontier.sum(weight).astype(np.float64)
+        views = None if samples[0].features is None else np.array([s.features for s in samples])
+        self.search = Search(columns, self.criterion, rules, self.tree_weights, views)
+        self.standings = (
+            Standings(rules.max_leaf_nodes, len(sizes)) if rules.max_leaf_nodes else None
+        )
+
+    def grow(self) -> list[Tree]:
+        layers: list[Layer] = []
+        while True:
+            frontier = self.frontier
+            measures = self.criterion.measure(frontier)
+            is_open = self._may_split(frontier, measures, len(layers))
+            if layers:
+                self._review(layers[-1], measures, is_open)
+            value = measures.value
+            if frontier.bounds is not None:
+                value = self.criterion.clip(value, frontier.bounds)
+            layer = Layer(frontier.tree, frontier.sizes, measures.weight, measures.impurity, value)
+            layers.append(layer)
+            index = where(is_open)
+            splits = self.search.best_splits(frontier, index) if len(index) else None
+            if splits is None or not len(splits.node):
+                break
+            self._divide(layer, splits)
+        criterion = self.criterion
+        units = self.weight_units, criterion.impurity_unit, criterion.value_unit
+        return assemble(layers, self.columns, self.rules, *units)
+
+    def _may_split(self, frontier: Frontier, measures: Measures, depth: int) -> Array:
+        rules = self.rules
+        if depth == rules.max_depth:
+            return np.zeros(len(frontier.sizes), bool)
+        is_open = frontier.sizes >= max(rules.min_samples_split, 2 * rules.min_samples_leaf)
+        is_open &= measures.is_mixed
+        if self.search.min_weight is not None:
+            is_open &= measures.weight >= 2 * gather(self.search.min_weight, frontier.tree)
+        return is_open
+
+    def _review(self, parents: Layer, children: Measures, is_open: Array) -> None:
+        """Apply the rules that need a split's children: bounds, least gain and best-first order."""
+        rules, frontier, splits = self.rules, self.frontier, parents.splits
+        assert splits is not None
+        if rules.monotonic is not None:
+            assert frontier.bounds is not None
+            left, right = children.value[:, -1].reshape(2, -1)
+            direction = gather(rules.monotonic, splits.feature)
+            frontier.bounds = np.hstack(child_bounds(frontier.bounds, direction, left, right))
+        if not (rules.min_impurity_decrease or self.standings):
+            return
+        tree = frontier.tree[: len(splits.node)]
+        risk = gather(parents.weight * parents.impurity, splits.node)
+        gain = risk - (children.weight * children.impurity).reshape(2, -1).sum(axis=0)
+        least = rules.min_impurity_decrease / self.criterion.impurity_unit
+        parents.is_kept = gain + TIE * risk >= least * gather(self.tree_weights, tree)
+        if self.standings:
+            parents.is_kept = self.standings.admit(tree, splits.node, gain, parents.is_kept)
+        is_open &= np.tile(parents.is_kept, 2)
+
+    def _divide(self, layer: Layer, splits: Splits) -> None:
+        """Make the frontier of the children: all left ones, then all right ones."""
+        frontier, index = self.frontier, splits.node
+        tree = gather(frontier.tree, index)
+        layer.splits, layer.columns = splits, self.search.columns_of(tree, splits.feature)
+        is_left, has_missing = self._sides(layer.columns, splits)
+        n_left = gather(frontier.sum(is_left), index)
+        is_right = ~is_left
+        if len(index) < len(frontier.sizes):
+            is_split = np.zeros(len(frontier.sizes), bool)
+            is_split[index] = True
+            is_split = frontier.spread(is_split)
+            is_left &= is_split
+            is_right &= is_split
+        n_right = gather(frontier.sizes, index) - n_left
+        # Where training saw no missing value, one would follow the larger child.
+        splits.missing_left |= (n_left > n_right) & ~has_missing
+        sizes = np.concatenate([n_left, n_right])
+        self.frontier = Frontier(
+            gather(frontier.entries, np.concatenate([where(is_left), where(is_right)])),
+            sizes,
+            starts_of(sizes),
+            np.concatenate([tree, tree]),
+            child_seeds(gather(frontier.seed, index)),
+            None if frontier.bounds is None else gather(frontier.bounds, index, axis=1),
+        )
+
+    def _sides(self, columns: Array, splits: Splits) -> tuple[Array, Array]:
+        """Tell which rows go left, and which splits already have a side for missing values."""
+        frontier, encoded = self.frontier, self.columns
+
+        def of_nodes(per_split: Array) -> Array:
+            if len(per_split) == len(frontier.sizes):
+                return per_split
+            per_node = np.zeros(len(frontier.sizes), per_split.dtype)
+            per_node[splits.node] = per_split
+            return per_node
+
+        codes = self.search.reader.read(of_nodes(columns)[None], frontier)[0]
+        is_left = codes <= frontier.spread(of_nodes(splits.low))
+        has_missing = gather(encoded.has_missing, columns)
+        if encoded.any_missing and has_missing.any():
+            if isinstance(encoded, RankedColumns):
+                missing_code = gather(encoded.scales.missing_code, columns).astype(codes.dtype)
+                is_missing = codes == frontier.spread(of_nodes(missing_code))
+            else:
+                is_missing = np.isnan(codes)
+            has_missing = gather(np.logical_or.reduceat(is_missing, frontier.starts), splits.node)
+            is_left |= is_missing & frontier.spread(of_nodes(splits.missing_left))
+        if len(splits.level_split):
+            by_level = gather(encoded.is_categorical, columns)
+            sets = LevelSets(splits.level_split, splits.level_code, len(columns))
+            rows = where(frontier.spread(of_nodes(by_level)))
+            split = where(by_level)
+            split = split.repeat(gather(frontier.sizes, splits.node[split]))
+            is_left[rows] = sets.contain(split, gather(codes, rows))
+            has_missing |= by_level
+        return is_left, has_missing

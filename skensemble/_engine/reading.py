@@ -1,0 +1,118 @@
+"""Read chosen columns at the rows of some nodes, however the columns are stored."""
+
+import numpy as np
+
+from skensemble._engine.columns import Columns, DenseColumns, RawColumns, SparseColumns
+from skensemble._engine.frontier import Nodes
+from skensemble._engine.segments import Array, gather, owners, ranges, where
+
+
+class Reader:
+    """Reads for one batch of trees.
+
+    `wanted` is always (slots, nodes), or (slots, 1) if all nodes want the same columns.
+    """
+
+    def __init__(self, columns: Columns, n_trees: int) -> None:
+        self.columns = columns
+        if isinstance(columns, SparseColumns):
+            self.entries_a_row = len(columns.by_row.codes) / columns.n_rows
+            # Where each (tree, row) was last seen. Marks only rise, so none needs erasing.
+            self._marks, self._next_mark = np.zeros(n_trees * columns.n_rows, np.intp), 1
+
+    def read(self, wanted: Array, nodes: Nodes) -> Array:
+        """Return the codes, or the raw values, as (slots, rows)."""
+        columns = self.columns
+        if isinstance(columns, SparseColumns):
+            wanted = np.broadcast_to(wanted, (len(wanted), len(nodes.sizes)))
+            codes = nodes.spread(gather(columns.zero_code, wanted))
+            pair, row, stored = self.stored(wanted, nodes)
+            codes[pair // len(nodes.sizes), row] = stored
+            return codes
+        if isinstance(columns, DenseColumns):
+            source, offsets, rows = columns.codes, wanted * columns.n_rows, nodes.rows
+        else:
+            assert isinstance(columns, RawColumns)
+            source, offsets, rows = columns.values, wanted, nodes.rows * columns.n_features
+        if offsets.shape[1] == 1:
+            return gather(source, offsets + rows)
+        index = nodes.spread(offsets)
+        index += rows
+        return gather(source, index)
+
+    def varies(self, wanted: Array, nodes: Nodes) -> Array:
+        """Tell for each pair whether its rows differ."""
+        if isinstance(self.columns, SparseColumns):
+            pair, _, code = self.stored(wanted, nodes)
+            n_stored = np.bincount(pair, minlength=wanted.size).reshape(wanted.shape)
+            varies = (n_stored > 0) & (n_stored < nodes.sizes)
+            some_code = np.empty(wanted.size, code.dtype)
+            some_code[pair] = code
+            varies.ravel()[pair[code != gather(some_code, pair)]] = True
+            return varies
+        values = self.read(wanted, nodes)
+        first = nodes.spread(gather(values, nodes.starts, axis=1))
+        differs = values != first
+        if values.dtype.kind == "f" and self.columns.any_missing:
+            differs &= (values == values) | (first == first)
+        return np.logical_or.reduceat(differs, nodes.starts, axis=1)
+
+    def stored(self, wanted: Array, nodes: Nodes) -> tuple[Array, Array, Array]:
+        """Return the pair (slot * nodes + node), row position and code of each non-zero entry.
+
+        A large node scans the wanted columns for its rows, a small one its rows for the columns.
+        """
+        columns = self.columns
+        assert isinstance(columns, SparseColumns)
+        counts = gather(columns.by_column.count, wanted)
+        by_row = nodes.sizes * self.entries_a_row < counts.sum(axis=0)
+        if by_row.all():
+            return self._scan_rows(columns, wanted, nodes, np.arange(len(nodes.entries)))
+        found = self._scan_columns(columns, wanted, nodes, counts * ~by_row)
+        if by_row.any():
+            small = where(by_row)
+            positions = ranges(nodes.starts[small], nodes.sizes[small])
+            more = self._scan_rows(columns, wanted, nodes, positions)
+            pair, row, code = (np.concatenate(parts) for parts in zip(found, more, strict=True))
+            return pair, row, code
+        return found
+
+    def _scan_columns(
+        self, columns: SparseColumns, wanted: Array, nodes: Nodes, counts: Array
+    ) -> tuple[Array, Array, Array]:
+        lines, mark = columns.by_column, self._next_mark
+        self._next_mark += len(nodes.entries)
+        offsets = nodes.tree * columns.n_rows
+        self._marks[nodes.spread(offsets) + nodes.rows] = np.arange(mark, self._next_mark)
+        flat_counts = counts.ravel()
+
+        def each_entry(per_node: Array) -> Array:
+            return np.broadcast_to(per_node, counts.shape).ravel().repeat(flat_counts)
+
+        entry = ranges(gather(lines.first, wanted.ravel()), flat_counts)
+        row = gather(self._marks, each_entry(offsets) + gather(lines.across, entry))
+        within = (row - each_entry(nodes.starts + mark)).view(np.uint64)
+        hits = where(within < each_entry(nodes.sizes.view(np.uint64)))
+        pair = gather(owners(flat_counts), hits)
+        return pair, gather(row, hits) - mark, gather(lines.codes, gather(entry, hits))
+
+    def _scan_rows(
+        self, columns: SparseColumns, wanted: Array, nodes: Nodes, positions: Array
+    ) -> tuple[Array, Array, Array]:
+        lines, (n_slots, n_nodes) = columns.by_row, wanted.shape
+        rows, node = gather(nodes.rows, positions), gather(owners(nodes.sizes), positions)
+        counts = gather(lines.count, rows)
+        entry = ranges(gather(lines.first, rows), counts)
+        column = gather(lines.across, entry)
+        if n_slots == 1:
+            hits = where(column == gather(wanted, node).repeat(counts))
+        else:
+            slots = np.zeros((n_nodes, columns.n_features), np.min_scalar_type(n_slots))
+            slots[np.arange(n_nodes), wanted] = np.arange(1, n_slots + 1)[:, None]
+            slot = gather(slots, (node * columns.n_features).repeat(counts) + column)
+            hits = where(slot != 0)
+        row = gather(owners(counts), hits)
+        pair = gather(node, row)
+        if n_slots > 1:
+            pair += (gather(slot, hits).astype(np.intp) - 1) * n_nodes
+        return pair, gather(positions, row), gather(lines.codes, gather(entry, hits))

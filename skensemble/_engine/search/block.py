@@ -1,0 +1,125 @@
+"""A block of pairs, and the one place where cuts are scored and held against the rules."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skensemble._engine.columns import Columns
+from skensemble._engine.criteria import Scorer
+from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.search.choice import Finalists
+from skensemble._engine.search.cuts import Cuts
+from skensemble._engine.segments import Array, gather, where
+from skensemble._engine.task import Rules
+
+# Weights and means this close count as equal, so that a change of unit cannot tip a limit.
+_SLACK = 1e-11
+
+
+@dataclass(eq=False)
+class Round:
+    """The search of one frontier: what all its blocks share, and what they have found."""
+
+    encoded: Columns
+    rules: Rules
+    min_weight: Array | None  # (trees,)
+    frontier: Frontier
+    tolerance: Array  # (frontier nodes,) the width of a tie, in the unit of the node's scores
+    varies: Array  # (frontier nodes,) whether a cut was seen, be it against the rules
+    finalists: list[Finalists]
+
+
+@dataclass(eq=False)
+class Block:
+    """Some nodes, each with a feature in each *slot*. Its size keeps the work in cache."""
+
+    round: Round
+    nodes: Selection
+    scorer: Scorer
+    features: Array  # (slots, nodes), or (slots, 1) if all nodes have the same
+    columns: Array  # likewise: the features' places in the data
+
+    def by_pair(self, per_slot: Array) -> Array:
+        """Flatten an array shaped like `features` to one element a pair."""
+        if per_slot.shape[1] == len(self.nodes.sizes):
+            return per_slot.ravel()
+        return per_slot.repeat(len(self.nodes.sizes))
+
+    def shortlist(self, cuts: Cuts, credit: Array | None = None) -> tuple[Array, Array]:
+        """Score the cuts; return those that tie with their node's best, and their scores.
+
+        `credit` scales the scores, and a cut without credit does not count.
+        """
+        score, valid = self.scorer.score(cuts), cuts.valid
+        if credit is not None:
+            score, valid = score * credit, credit > 0
+        allowed = self._allowed(cuts)
+        if allowed is not None:
+            seen = np.ones(score.shape, bool) if valid is None else valid
+            self.round.varies[self.nodes.index[cuts.best(seen.astype(np.float64)) > 0]] = True
+            valid = seen & allowed
+        if valid is not None:
+            bits = score.view(np.int64)
+            bits *= valid  # unlike a product of floats, this also clears NaN and inf
+        tolerance = gather(self.round.tolerance, self.nodes.index)
+        is_hit = score >= cuts.spread(cuts.best(score) - tolerance)
+        if valid is not None:
+            is_hit &= valid
+        hits = where(is_hit)
+        return hits, gather(score, hits)
+
+    def nominate(
+        self,
+        cuts: Cuts,
+        hits: Array,
+        score: Array,
+        low: Array,
+        high: Array,
+        missing_left: Array | None = None,
+        listed: tuple[Array, Array, Array] | None = None,
+    ) -> None:
+        """Enter the shortlisted cuts for the final choice."""
+        slot, node = cuts.pairs(hits)
+        width = self.features.shape[1]
+        feature = gather(self.features, slot if width == 1 else slot * width + node)
+        if missing_left is None:
+            missing_left = np.zeros(len(hits), bool)
+        node = gather(self.nodes.index, node)
+        self.round.varies[node] = True
+        self.round.finalists.append(
+            Finalists(node, feature, score, low, high, missing_left, listed)
+        )
+
+    def _allowed(self, cuts: Cuts) -> Array | None:
+        """Tell which cuts leave both children large enough and keep the monotonic constraints."""
+        scorer, rules, min_weight = self.scorer, self.round.rules, self.round.min_weight
+        allowed = scorer.admits(cuts)
+        checks = []
+        if rules.min_samples_leaf > 1:
+            checks.append(cuts.left[-1] >= rules.min_samples_leaf)
+            checks.append(cuts.left[-1] <= cuts.spread(self.nodes.sizes - rules.min_samples_leaf))
+        if min_weight is not None:
+            least = cuts.spread(gather(min_weight, self.nodes.tree))
+            checks += [
+                scorer.describe(s, cuts)[0] >= least for s in (cuts.left, scorer.right(cuts))
+            ]
+        if rules.monotonic is not None:
+            direction = gather(rules.monotonic, self.features)
+            if direction.any():
+                checks.append(self._keeps_direction(cuts, cuts.spread_pairs(direction)))
+        for check in checks:
+            allowed = check if allowed is None else allowed & check
+        return allowed
+
+    def _keeps_direction(self, cuts: Cuts, direction: Array) -> Array:
+        assert self.round.frontier.bounds is not None
+        bounds = gather(self.round.frontier.bounds, self.nodes.index, axis=1)
+        scorer = self.scorer
+        unit = np.ones(bounds.shape[1]) if scorer.variance is None else np.sqrt(scorer.variance)
+        if scorer.centre is not None:
+            bounds = bounds - scorer.centre
+        slack = cuts.spread(_SLACK * unit)
+        lower, upper = cuts.spread(bounds[0]) - slack, cuts.spread(bounds[1]) + slack
+        left, right = scorer.side_values(cuts)
+        within = (np.minimum(left, right) >= lower) & (np.maximum(left, right) <= upper)
+        return (direction == 0) | (within & (direction * (right - left) >= -slack))

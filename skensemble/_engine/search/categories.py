@@ -1,0 +1,64 @@
+"""How the levels of a categorical feature are ordered, and how far a wide column is trusted."""
+
+import numpy as np
+
+from skensemble._engine.search.block import Block
+from skensemble._engine.search.cuts import CutList
+from skensemble._engine.segments import Array, gather
+
+# Columns with more levels than this must beat chance.
+FEW_LEVELS = 16
+_STANDARD_DEVIATIONS = 3
+_POWER_STEPS = 3
+
+
+def level_keys(block: Block, levels: CutList, starts: Array, lengths: Array) -> tuple[Array, Array]:
+    """Return a float32 key for each level, and the share of each pair's variance between levels.
+
+    With one mean a level, the best subset is a prefix of the order by that mean (Fisher, 1958;
+    Breiman et al., 1984). With several, the levels are ordered along their first principal
+    component (Coppersmith, Hong and Hosking, 1999).
+    """
+    scorer, every = block.scorer, np.arange(levels.n_nodes)
+    total, centre = scorer.describe(scorer.totals, CutList(scorer.totals, every, levels.n_nodes))
+    weight, means = scorer.describe(levels.left, levels)
+    deviation = means - levels.spread(centre)
+    deviation /= levels.spread(np.sqrt(scorer.total_variance(centre)) + np.finfo(np.float64).tiny)
+    share = weight / levels.spread(total)
+    between = share * np.einsum("kr,kr->r", deviation, deviation)
+    keys = deviation[0]
+    if len(deviation) > 1:
+        # Power iteration, from the level that stands out most.
+        standing = between.astype(np.float32)
+        is_top = standing == np.maximum.reduceat(standing, starts).repeat(lengths)
+        top = np.maximum.reduceat(is_top * np.arange(len(is_top)), starts)
+        axis = gather(deviation, top, axis=1)
+        for step in range(_POWER_STEPS):
+            if step:
+                axis = np.add.reduceat(deviation * (share * keys), starts, axis=1)
+            axis /= np.abs(axis).max(axis=0) + np.finfo(np.float64).tiny
+            keys = np.einsum("kr,kr->r", deviation, axis.repeat(lengths, axis=1))
+    # Passing through 4096 rounds to 1e-12, which makes keys that are zero but for noise equal.
+    return ((keys + 4096) - 4096).astype(np.float32), np.add.reduceat(between, starts)
+
+
+def level_credit(
+    block: Block, pairs: Array, n_present: Array, n_levels: Array, explained: Array
+) -> Array | None:
+    """Return the share of each pair's gain that is not chance, or None if all have few levels.
+
+    Random labels on L levels explain about (L - 1) / (n - 1) of the variance of n rows. That much,
+    plus three standard deviations, is taken off what the levels do explain. A column of IDs thus
+    earns nothing, however well it fits.
+    """
+    is_wide = n_levels > FEW_LEVELS
+    if not is_wide.any():
+        return None
+    nodes, scorer = block.nodes, block.scorer
+    rows = CutList(scorer.row_words(), nodes.spread(np.arange(len(nodes.sizes))), len(nodes.sizes))
+    weight = scorer.describe(rows.left, rows)[0]
+    weight /= nodes.spread(nodes.sum(weight))
+    n_effective = gather(1 / nodes.sum(weight * weight), pairs % len(nodes.sizes))
+    freedom = n_present - 1
+    chance = (freedom + _STANDARD_DEVIATIONS * np.sqrt(2 * freedom)) / np.fmax(n_effective - 1, 1)
+    return np.where(is_wide, np.fmax(1 - chance / explained, 0), 1)

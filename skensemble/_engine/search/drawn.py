@@ -1,0 +1,71 @@
+"""The random route of extra trees: one threshold a pair, drawn between its extremes."""
+
+import numpy as np
+
+from skensemble._engine.columns import RawColumns
+from skensemble._engine.draws import as_fraction, draw
+from skensemble._engine.search.block import Block
+from skensemble._engine.search.cuts import CutGrid
+from skensemble._engine.segments import Array, gather
+
+
+def drawn_thresholds(
+    least: Array, most: Array, has_missing: Array | None, bits: Array
+) -> tuple[Array, Array]:
+    """Return thresholds, uniform in [least, most), and whether the missing values go left.
+
+    Where all present values are equal, the cut parts them from the missing ones.
+    """
+    share = as_fraction(bits)
+    threshold = most * share
+    np.subtract(1, share, out=share)
+    share *= least
+    threshold += share
+    np.maximum(threshold, least, out=threshold)
+    np.copyto(threshold, least, where=threshold >= most)
+    if has_missing is None:
+        return threshold, np.zeros(threshold.shape, bool)
+    is_flat = least == most
+    threshold[is_flat & has_missing] = np.inf
+    return threshold, has_missing & ~is_flat & (bits & 1).astype(bool)
+
+
+def search_drawn(block: Block) -> None:
+    """Search nodes of similar size, padded to one length.
+
+    Padding repeats a node's last row, with zero words. Extremes and sums are then reductions over
+    an axis, many times faster than over short segments.
+    """
+    nodes, encoded = block.nodes, block.round.encoded
+    assert isinstance(encoded, RawColumns)
+    length, n_nodes = int(nodes.sizes.max()), len(nodes.sizes)
+    # The longer of the two axes goes last, where NumPy's loops are fast.
+    axis = -1 if length > n_nodes else -2
+    along = np.arange(length) if axis == -1 else np.arange(length)[:, None]
+
+    def across(per_node: Array) -> Array:
+        return per_node[..., None] if axis == -1 else per_node[..., None, :]
+
+    position = np.minimum(along, across(nodes.sizes - 1))
+    is_real = position == along
+    position += across(nodes.starts)
+    words = gather(block.scorer.row_words(), position, axis=1)
+    words *= is_real
+    rows = gather(nodes.rows, position)
+    rows *= encoded.n_features
+    values = gather(encoded.values, rows + across(block.columns))  # (slots, ., .)
+
+    least, most = np.fmin.reduce(values, axis=axis), np.fmax.reduce(values, axis=axis)
+    is_missing = np.isnan(values) if encoded.any_missing else None
+    has_missing = None if is_missing is None else is_missing.any(axis=axis)
+    bits = draw(gather(block.round.frontier.seed, nodes.index), block.features)
+    threshold, missing_left = drawn_thresholds(least, most, has_missing, bits)
+    is_left, valid = values <= across(threshold), least < most
+    if is_missing is not None:
+        is_left |= is_missing & across(missing_left)
+        valid |= has_missing & (least == most)
+    left = np.einsum("fks,wks->wfk" if axis == -1 else "fsk,wsk->wfk", is_left, words)
+    cuts = CutGrid(np.ascontiguousarray(left), valid)
+    hits, score = block.shortlist(cuts)
+    threshold = gather(threshold, hits)
+    block.nominate(cuts, hits, score, threshold, threshold, gather(missing_left, hits))

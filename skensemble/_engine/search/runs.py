@@ -1,0 +1,185 @@
+"""Cuts between *runs*, the groups of a pair's rows that share a code.
+
+Every cut is a prefix of some order of the runs: ascending, with the missing run moved to the
+front, or by the levels' targets. The rules for missing values and categories are written here.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skensemble._engine.columns import RankedColumns
+from skensemble._engine.draws import as_fraction, draw
+from skensemble._engine.search.block import Block
+from skensemble._engine.search.categories import level_credit, level_keys
+from skensemble._engine.search.cuts import CutList
+from skensemble._engine.search.drawn import drawn_thresholds
+from skensemble._engine.segments import (
+    Array,
+    first_of_each,
+    gather,
+    ranges,
+    segment_argsort,
+    segment_cumsum,
+    sizes_of,
+    starts_of,
+    where,
+)
+
+
+@dataclass(eq=False)
+class Runs:
+    pairs: Array  # (pairs,) slot * nodes + node
+    lengths: Array  # (pairs,) how many runs each has
+    codes: Array  # (runs,)
+    sums: Array  # (words, runs)
+    members: Array | None = None  # the rows of each run in turn, if the criterion needs them
+
+    def __post_init__(self) -> None:
+        self.starts = starts_of(self.lengths)
+        self.lasts = self.starts + self.lengths - 1
+
+    @classmethod
+    def of(cls, pair: Array, codes: Array, sums: Array, members: Array | None = None) -> "Runs":
+        """Group runs that come in the order of pair and code."""
+        starts = first_of_each(pair)
+        return cls(gather(pair, starts), sizes_of(starts, len(pair)), codes, sums, members)
+
+    def take(self, pairs: Array | slice, runs: Array) -> "Runs":
+        members = self.members
+        if members is not None:
+            sizes = self.sums[-1]
+            members = gather(members, ranges(gather(starts_of(sizes), runs), gather(sizes, runs)))
+        codes, sums = gather(self.codes, runs), gather(self.sums, runs, axis=1)
+        return Runs(self.pairs[pairs], self.lengths[pairs], codes, sums, members)
+
+    def select(self, is_wanted: Array) -> "Runs":
+        if is_wanted.all():
+            return self
+        pairs = where(is_wanted)
+        return self.take(pairs, ranges(self.starts[pairs], self.lengths[pairs]))
+
+    def missing_first(self, is_moved: Array) -> "Runs":
+        """Move the last run of the marked pairs to their front."""
+        order = np.arange(len(self.codes)) - is_moved.repeat(self.lengths)
+        order[self.starts[is_moved]] = self.lasts[is_moved]
+        return self.take(slice(None), order)
+
+    def cuts(self, block: Block, after: Array, a_pair: Array) -> CutList:
+        """List the cuts that follow the runs `after`, of which each pair has `a_pair`."""
+        n_nodes = len(block.nodes.sizes)
+        totals = gather(block.scorer.totals, self.pairs % n_nodes, axis=1)
+        left = gather(segment_cumsum(self.sums.copy(), self.starts, totals), after, axis=1)
+        cuts = CutList(left, self.pairs.repeat(a_pair), n_nodes)
+        if self.members is not None:
+            start = starts_of(totals[-1]).repeat(a_pair)
+            cuts.stretches = (
+                self.members,
+                start,
+                start + left[-1],
+                start + totals[-1].repeat(a_pair),
+            )
+        return cuts
+
+    def all_cuts(self, block: Block, skip: int = 0) -> tuple[CutList, Array]:
+        """List each pair's cuts but the first `skip`, and return the runs that they follow."""
+        a_pair = np.maximum(self.lengths - 1 - skip, 0)
+        after = ranges(self.starts + skip, a_pair)
+        return self.cuts(block, after, a_pair), after
+
+
+def search_runs(block: Block, runs: Runs, ascending: bool = True) -> None:
+    """Try the cuts of runs that are ordered by code. The caller may have tried the ascending."""
+    encoded = block.round.encoded
+    assert isinstance(encoded, RankedColumns)
+    if encoded.any_categorical:
+        is_categorical = gather(encoded.is_categorical, _columns(block, runs))
+        has_levels = is_categorical & (runs.lengths > 1)
+        if has_levels.any():
+            _search_levels(block, encoded, runs.select(has_levels))
+        runs = runs.select(~is_categorical)
+    if len(runs.codes) == len(runs.pairs):
+        return
+    if encoded.random:
+        _search_drawn(block, encoded, runs.select(runs.lengths > 1))
+        return
+    if ascending:
+        _search_thresholds(block, runs, missing_left=False)
+    if encoded.any_missing:
+        # With two runs, missing on the left would only mirror missing on the right.
+        has_missing = _has_missing(block, encoded, runs) & (runs.lengths > 2)
+        if has_missing.any():
+            runs = runs.select(has_missing)
+            runs = runs.missing_first(np.ones(len(runs.pairs), bool))
+            _search_thresholds(block, runs, missing_left=True)
+
+
+def _columns(block: Block, runs: Runs) -> Array:
+    return gather(block.by_pair(block.columns), runs.pairs)
+
+
+def _has_missing(block: Block, encoded: RankedColumns, runs: Runs) -> Array:
+    missing_code = gather(encoded.scales.missing_code, _columns(block, runs))
+    return np.equal(gather(runs.codes, runs.lasts), missing_code)
+
+
+def _random_bits(block: Block, runs: Runs) -> Array:
+    seeds = gather(block.round.frontier.seed, block.nodes.index)
+    features = gather(block.by_pair(block.features), runs.pairs)
+    return draw(gather(seeds, runs.pairs % len(seeds)), features)
+
+
+def _search_thresholds(block: Block, runs: Runs, missing_left: bool) -> None:
+    cuts, after = runs.all_cuts(block, skip=int(missing_left))
+    hits, score = block.shortlist(cuts)
+    after = gather(after, hits)
+    low, high = gather(runs.codes, after), gather(runs.codes, after + 1)
+    block.nominate(cuts, hits, score, low, high, np.full(len(hits), missing_left))
+
+
+def _search_drawn(block: Block, encoded: RankedColumns, runs: Runs) -> None:
+    values = encoded.scales.value(_columns(block, runs).repeat(runs.lengths), runs.codes)
+    has_missing = _has_missing(block, encoded, runs)
+    least, most = gather(values, runs.starts), gather(values, runs.lasts - has_missing)
+    threshold, missing_left = drawn_thresholds(least, most, has_missing, _random_bits(block, runs))
+    n_left = np.add.reduceat(values <= threshold.repeat(runs.lengths), runs.starts, dtype=np.intp)
+    if missing_left.any():
+        runs = runs.missing_first(missing_left)
+    after = runs.starts + n_left + missing_left - 1
+    cuts = runs.cuts(block, after, np.ones(len(after), np.intp))
+    hits, score = block.shortlist(cuts)
+    low = gather(runs.codes, after[hits])
+    block.nominate(cuts, hits, score, low, threshold[hits], missing_left[hits])
+
+
+def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
+    """Order each pair's levels, with missing as one of them, and cut that order."""
+    missing_code = gather(encoded.scales.missing_code, _columns(block, runs))
+    credit = None
+    if encoded.random:
+        bits = _random_bits(block, runs)
+        keys = as_fraction(draw(bits.repeat(runs.lengths), runs.codes))
+        runs = runs.take(slice(None), segment_argsort(keys.astype(np.float32), runs.lengths))
+        a_pair = np.ones(len(bits), np.intp)
+        after = runs.starts + (as_fraction(bits) * (runs.lengths - 1)).astype(np.intp)
+        cuts = runs.cuts(block, after, a_pair)
+    else:
+        levels = CutList(runs.sums, runs.pairs.repeat(runs.lengths), len(block.nodes.sizes))
+        keys, explained = level_keys(block, levels, runs.starts, runs.lengths)
+        a_pair = runs.lengths - 1
+        credit = level_credit(block, runs.pairs, runs.lengths, missing_code, explained)
+        credit = None if credit is None else credit.repeat(a_pair)
+        runs = runs.take(slice(None), segment_argsort(keys, runs.lengths))
+        cuts, after = runs.all_cuts(block)
+    hits, score = block.shortlist(cuts, credit)
+    pair, split = gather(np.arange(len(a_pair)).repeat(a_pair), hits), gather(after, hits) + 1
+    start, stop = runs.starts[pair], runs.lasts[pair] + 1
+    # Unlisted levels follow the missing ones or, if the node has none, the larger side.
+    lists_first = 2 * cuts.left[-1, hits] <= block.nodes.sizes[cuts.node[hits]]
+    if encoded.any_missing:
+        place = (runs.codes == missing_code.repeat(runs.lengths)) * np.arange(1, len(keys) + 1)
+        missing_at = np.add.reduceat(place, runs.starts)[pair] - 1
+        lists_first = np.where(missing_at < 0, lists_first, missing_at >= split)
+    first, size = np.where(lists_first, [start, split - start], [split, stop - split])
+    rank = (split - start).astype(runs.codes.dtype)
+    block.nominate(cuts, hits, score, rank, rank, listed=(runs.codes, first, size))

@@ -1,0 +1,91 @@
+"""Whole-array idioms. A *segment* is a stretch of an array that belongs to one node or pair."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def gather(values: Array, index: Array, axis: int | None = None) -> Array:
+    """Return ``values[index]`` for indices known to be in range, skipping the bounds check."""
+    return values.take(index, axis=axis, mode="wrap")
+
+
+def where(mask: Array) -> Array:
+    """Return the flat indices of the true elements, at a fifth of ``flatnonzero``'s overhead."""
+    return mask.ravel().nonzero()[0]
+
+
+def starts_of(sizes: Array) -> Array:
+    """Return where each of the consecutive segments of these sizes begins."""
+    return sizes.cumsum() - sizes
+
+
+def owners(sizes: Array) -> Array:
+    """Return, for each element, the number of its segment."""
+    return np.arange(len(sizes)).repeat(sizes)
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """Concatenate ``arange(start, start + size)`` over all segments."""
+    index = (starts - starts_of(sizes)).repeat(sizes)
+    index += np.arange(len(index))
+    return index
+
+
+def first_of_each(labels: Array) -> Array:
+    """Return where each stretch of equal labels begins."""
+    is_first = np.ones(len(labels), bool)
+    np.not_equal(labels[1:], labels[:-1], out=is_first[1:])
+    return where(is_first)
+
+
+def sizes_of(starts: Array, length: int) -> Array:
+    """Return the sizes of the segments that begin at `starts` and fill `length` elements."""
+    sizes = np.empty(len(starts), np.intp)
+    sizes[:-1] = starts[1:]
+    sizes[-1:] = length
+    sizes -= starts
+    return sizes
+
+
+def segment_cumsum(words: Array, starts: Array, totals: Array) -> Array:
+    """Accumulate integers in place along the last axis, beginning anew at each start.
+
+    Taking a segment's known total off the first element of the next one restarts the sum, so that
+    one ``cumsum`` serves all segments.
+    """
+    if len(starts) > 1:
+        words[..., starts[1:]] -= totals[..., :-1]
+    return words.cumsum(axis=-1, out=words)
+
+
+def segment_argsort(keys: Array, sizes: Array) -> Array:
+    """Return the stable order of float32 `keys` within each segment."""
+    bits = (keys + np.float32(0)).view(np.int32)  # adding zero turns -0.0 into 0.0
+    packed = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)  # ordered as the floats are
+    packed += (np.arange(len(sizes)) << 32).repeat(sizes)
+    index_bits = int(sizes.max()).bit_length()
+    if index_bits + len(sizes).bit_length() > 31:
+        return packed.argsort(kind="stable")
+    first = starts_of(sizes).repeat(sizes)
+    packed <<= index_bits
+    packed += np.arange(len(keys)) - first
+    packed.sort()
+    return (packed & ((1 << index_bits) - 1)) + first
+
+
+def chunks(costs: Array, budget: int) -> list[slice]:
+    """Cut consecutive items into slices that each cost about `budget`, or hold one item."""
+    spent = costs.cumsum()
+    if spent[-1] <= budget + budget // 2:
+        return [slice(0, len(costs))]
+    edges = [*first_of_each((spent - 1) // budget).tolist(), len(costs)]
+    return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+
+
+def narrowest(largest: int) -> np.dtype[Any]:
+    """Return the smallest unsigned type that holds `largest`."""
+    return np.min_scalar_type(largest)

@@ -1,0 +1,103 @@
+"""Every route finds the split that an exhaustive search finds, and all grow the same tree."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from skensemble._engine import Predictor, Rules, Sample, Target, encode, grow
+from tests.engine import oracle
+from tests.engine.problems import CRITERIA, ROUTES, assert_same_tree, make_problem
+
+
+def check(problem, tree, exhaustive=True):
+    target, weight = problem.target, problem.weight.astype(float)
+    arguments = target.criterion, problem.X, target.y, weight, problem.rules, problem.n_levels > 0
+    oracle.check_tree(tree, *arguments, exhaustive)
+
+
+def grow_by_all_routes(problem, monkeypatch, splitter="best"):
+    tree, *others = (problem.grow(route, monkeypatch, splitter)[0] for route in ROUTES)
+    for other in others:
+        assert_same_tree(tree, other)
+    return tree
+
+
+@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_search_is_exact(criterion, seed, monkeypatch):
+    problem = make_problem(seed, criterion)
+    check(problem, grow_by_all_routes(problem, monkeypatch))
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+def test_category_split_is_the_best_of_all_subsets(criterion, seed, monkeypatch):
+    problem = make_problem(seed, criterion, n_rows=30, categorical=True, plain=True)
+    problem.X[:, 0] = 0
+    check(problem, grow_by_all_routes(problem, monkeypatch))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("categorical", [False, True])
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_random_draws_keep_the_rules_on_every_route(
+    criterion, splitter, categorical, seed, monkeypatch
+):
+    problem = make_problem(seed, criterion, 40, categorical, max_features=1 + seed % 2)
+    check(problem, grow_by_all_routes(problem, monkeypatch, splitter), exhaustive=False)
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_a_tree_does_not_depend_on_its_batch(criterion, splitter, monkeypatch):
+    for seed in range(3):
+        problem = make_problem(seed, criterion, 400, seed == 2, max_features=2)
+        together = problem.grow(None, monkeypatch, splitter, seeds=range(12))
+        assert_same_tree(together[7], problem.grow(None, monkeypatch, splitter, seeds=[7])[0])
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csc_array])
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_search_goes_on_while_drawn_features_are_constant(container, splitter):
+    rng = np.random.default_rng(0)
+    X = np.eye(60, 300)[:, rng.permutation(300)]
+    y = rng.integers(0, 3, (60, 1))
+    columns = encode(container(X), np.zeros(300), splitter)
+    (tree,) = grow(columns, Target("gini", y, (3,)), [Sample(0)], Rules(max_features=2))
+    np.testing.assert_array_equal(Predictor([tree]).total(X).argmax(axis=1), y[:, 0])
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_a_view_of_columns_equals_a_copy_of_them(splitter):
+    problem = make_problem(0, "gini", 60, plain=True, max_features=2)
+    view = np.array([2, 0, 2, 1])
+    trees = [
+        grow(encode(X, np.zeros(4), splitter), problem.target, [Sample(3, None, view)], Rules())[0]
+        for X in (problem.X, sparse.csr_array(problem.X))
+    ]
+    assert_same_tree(*trees)
+    arguments = problem.X[:, view], problem.target.y, np.ones(60), Rules(), np.zeros(4, bool)
+    oracle.check_tree(trees[0], "gini", *arguments, exhaustive=splitter == "best")
+
+
+def test_ties_between_features_are_broken_evenly():
+    X = np.repeat(np.arange(4.0)[:, None], 5, axis=1)
+    target = Target("gini", np.array([[0], [0], [1], [1]]), (2,))
+    for max_features in (None, 2):
+        samples = [Sample(seed) for seed in range(2000)]
+        trees = grow(encode(X, np.zeros(5)), target, samples, Rules(max_features=max_features))
+        counts = np.bincount([tree.feature[0] for tree in trees])
+        assert counts.min() > 330 and counts.max() < 470
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_large_nodes_are_cut_exactly(criterion):
+    rng = np.random.default_rng(0)
+    x = rng.random(70_000)
+    y = (rng.random(len(x)) < 0.4 + 0.05 * x).astype(int)
+    target = Target(criterion, y[:, None], (2,) if criterion == "gini" else None)
+    (tree,) = grow(encode(x[:, None], np.zeros(1)), target, [Sample(0)], Rules(max_depth=1))
+    n_left = np.arange(1, len(x))
+    excess = y[x.argsort()].cumsum()[:-1] - n_left * y.mean()
+    assert tree.n_samples[1] == n_left[(excess**2 / (n_left * (len(x) - n_left))).argmax()]
