@@ -1,0 +1,117 @@
+"""What exact gradient boosting keeps of each round: members, losses, and whether to stop."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from skensemble._engine import Tree
+from skensemble._losses import Binomial, Loss, SquaredError, weighted_mean
+from skensemble.ensemble._early_stopping import least_gain
+from skensemble.ensemble._rounds import Booster, tree_seeds
+from skensemble.tree._classes import DecisionTreeRegressor
+from skensemble.tree._members import make_members
+
+DEFAULT_TOL = 1e-4
+
+_TREE_PARAMETERS = (
+    "max_depth",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "min_impurity_decrease",
+    "max_features",
+    "max_leaf_nodes",
+    "ccp_alpha",
+    "categorical_features",
+)
+
+
+def score_factor(loss: Loss) -> int:
+    """Return the factor on reported losses: scikit-learn gives these two as full deviances."""
+    return 2 if type(loss) in (SquaredError, Binomial) else 1
+
+
+class ExactRecord:
+    """The rounds of `model` so far, those of earlier fits included.
+
+    `held` lists the validation rows, and `weight` has the weights of all rows before that split.
+    """
+
+    def __init__(
+        self, model: Any, booster: Booster, held: np.ndarray | None, weight: np.ndarray | None
+    ) -> None:
+        self._model, self._booster, self._held = model, booster, held
+        self._held_weight = None if held is None or weight is None else weight[held]
+        self._factor = score_factor(booster.loss)
+        self._template = DecisionTreeRegressor(
+            **{name: getattr(model, name) for name in _TREE_PARAMETERS}
+        )
+        self._members = model.estimators_.ravel().tolist()
+        self._new_trees: list[Tree] = []
+
+        n_fitted = len(model.estimators_)
+        self._train = list(getattr(model, "train_score_", ()))[:n_fitted]
+        self._validation = list(getattr(model, "_held_out_losses", ()))
+        self._has_oob = booster.subsample < 1 or hasattr(model, "oob_scores_")
+        # Rounds that drew every row have zeros.
+        self._oob = list(getattr(model, "oob_scores_", np.zeros(n_fitted)))[:n_fitted]
+        self._oob_gain = list(getattr(model, "oob_improvement_", np.zeros(n_fitted)))[:n_fitted]
+        follows_oob = hasattr(model, "oob_scores_")
+        self._losses_before = (
+            booster.row_losses() if booster.subsample < 1 and not follows_oob else None
+        )
+
+    def add(self, trees: list[Tree]) -> bool:
+        """Record the round that the booster has just run, and return whether to stop early."""
+        self._new_trees += trees
+        losses = self._booster.row_losses()
+        self._train.append(self._factor * weighted_mean(losses, self._booster.bag))
+        if self._has_oob:
+            self._add_out_of_bag(losses)
+        return self._held is not None and self._has_stalled()
+
+    def _add_out_of_bag(self, losses: np.ndarray) -> None:
+        booster = self._booster
+        score = previous = 0.0
+        if booster.subsample < 1 and booster.bag is not None:
+            left_out = (1.0 if booster.weight is None else booster.weight) - booster.bag
+            if not left_out.any():
+                score = np.nan
+            else:
+                score = self._factor * weighted_mean(losses, left_out)
+                if self._losses_before is None:
+                    previous = self._oob[-1]
+                else:
+                    previous = self._factor * weighted_mean(self._losses_before, left_out)
+            self._losses_before = None
+        self._oob.append(score)
+        self._oob_gain.append(previous - score)
+
+    def _has_stalled(self) -> bool:
+        model, booster = self._model, self._booster
+        # Not the round's loss: as Huber's adapts, its values fall even where the errors do not.
+        losses = model._loss.value(booster.y[self._held], booster.scores[..., self._held])
+        loss = self._factor * weighted_mean(losses, self._held_weight)
+        recent = self._validation[-model.n_iter_no_change :]
+        self._validation.append(loss)
+        gain = least_gain(model.tol, DEFAULT_TOL, None if is_classifier(model) else loss)
+        return len(recent) == model.n_iter_no_change and not loss + gain < max(recent)
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the fitted attributes of a model that ends with the latest round."""
+        seeds = tree_seeds(self._booster.seed, len(self._members), len(self._new_trees))
+        self._members += make_members(self._template, self._new_trees, seeds, self._model._schema)
+        self._new_trees = []
+        members = np.fromiter(self._members, object, len(self._members))
+        attributes = {
+            "estimators_": members.reshape(-1, len(self._booster.raw)),
+            "n_estimators_": len(self._train),
+            "train_score_": np.array(self._train),
+            "_held_out_losses": np.array(self._validation),
+        }
+        if self._has_oob:
+            attributes["oob_scores_"] = np.array(self._oob)
+            attributes["oob_improvement_"] = np.array(self._oob_gain)
+            attributes["oob_score_"] = self._oob[-1]
+        return attributes

@@ -1,0 +1,144 @@
+"""One round of gradient boosting (Friedman 2001), for exact and for histogram trees.
+
+Scores are held as `raw`, of shape (n_columns, n_rows): one column, and one tree a round, for
+regression and for two classes, and otherwise one for each class.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skensemble import _engine
+from skensemble._engine import ExactLearner, Fit, Tree
+from skensemble._losses import Loss
+from skensemble._losses.statistics import leaf_ratios
+
+
+def as_seen_by_loss(raw: np.ndarray) -> np.ndarray:
+    """Return a view of `raw` without its first axis if that has length one."""
+    return raw[0] if len(raw) == 1 else raw
+
+
+def tree_seeds(seed: int, first: int, count: int) -> list[int]:
+    """Return seeds that depend only on each tree's position, so that a warm start repeats them."""
+    return [(seed + position * 0x9E3779B1) % 2**32 for position in range(first, first + count)]
+
+
+@dataclass
+class Booster:
+    """The state of a fit between rounds.
+
+    Rows of zero `weight` take no part in the trees, but `raw` follows them too. That is how
+    validation rows are scored without a second copy of the data.
+    """
+
+    learner: "ExactLearner | _engine.HistogramLearner"
+    loss: Loss
+    y: np.ndarray
+    weight: np.ndarray | None
+    raw: np.ndarray
+    learning_rate: float
+    subsample: float
+    seed: int
+    monotonic: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self.bag = self.weight  # The weights of the latest round.
+        self.scores = as_seen_by_loss(self.raw)
+        self._max_step = max_leaf_value(self.loss, self.learning_rate)
+
+    def row_losses(self) -> np.ndarray:
+        """Return each row's present loss, under the loss of the latest round."""
+        return self.loss.value(self.y, self.scores)
+
+    def add_round(self, index: int) -> list[Tree]:
+        """Grow a round's trees and add them to `raw`. Their values omit the learning rate."""
+        if self.subsample < 1:
+            self.bag = self._draw_bag(np.random.default_rng([self.seed, index]))
+        self.loss = self.loss.adapt(self.y, self.scores, self.weight)
+        n_columns = len(self.raw)
+        seeds = tree_seeds(self.seed, index * n_columns, n_columns)
+        gradient, hessian = self.loss.derivatives(self.y, self.scores)
+        gradient = gradient.reshape(self.raw.shape)
+        hessian = None if hessian is None else hessian.reshape(self.raw.shape)
+
+        if not isinstance(self.learner, ExactLearner):
+            fits = self.learner.grow(gradient, hessian, self.bag, seeds)
+            newton: list[np.ndarray | None] = [None] * n_columns
+        else:
+            descent = -gradient
+            fits = self.learner.grow(descent, self.bag, seeds)
+            newton = [
+                None if hessian is None else self._newton_steps(fit, descent[k], hessian[k])
+                for k, fit in enumerate(fits)
+            ]
+
+        trees = [self._with_best_leaves(*pair) for pair in zip(fits, newton, strict=True)]
+        for column, tree, fit in zip(self.raw, trees, fits, strict=True):
+            column += (self.learning_rate * tree.value[:, 0]).take(fit.leaves, mode="wrap")
+        return trees
+
+    def _draw_bag(self, rng: np.random.Generator) -> np.ndarray:
+        rows = None if self.weight is None else np.flatnonzero(self.weight)
+        keys = rng.random(len(self.y) if rows is None else len(rows))
+        last = max(1, int(self.subsample * len(keys))) - 1
+        drawn = keys <= np.partition(keys, last)[last]
+        if self.weight is None:
+            return drawn.astype(np.float64)
+        bag = np.zeros(len(self.y))
+        bag[rows] = drawn
+        bag *= self.weight
+        return bag
+
+    def _newton_steps(self, fit: Fit, descent: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        steps = leaf_ratios(descent, hessian, self.bag, fit.leaves, fit.tree.n_nodes)
+        n_columns = len(self.raw)
+        if n_columns > 1:
+            steps *= (n_columns - 1) / n_columns  # Friedman's equation 32.
+        return steps
+
+    def _with_best_leaves(self, fit: Fit, newton: np.ndarray | None) -> Tree:
+        tree = fit.tree
+        steps = self.loss.correct_leaves(self.y, self.scores, self.bag, fit.leaves, tree.n_nodes)
+        if steps is None:
+            steps = newton
+        if steps is None:
+            return tree
+        steps = steps.clip(-self._max_step, self._max_step)
+        if self.monotonic is not None:
+            steps = _make_monotonic(tree, steps, self.monotonic)
+        return tree.replace(value=np.where(tree.is_leaf, steps, tree.value[:, 0])[:, None])
+
+
+def max_leaf_value(loss: Loss, learning_rate: float) -> float:
+    """Return the bound on a leaf before the learning rate shrinks it."""
+    return loss.max_step / learning_rate if learning_rate else loss.max_step
+
+
+def _make_monotonic(tree: Tree, steps: np.ndarray, monotonic: np.ndarray) -> np.ndarray:
+    """Clip corrected leaves so that they obey the constraints again.
+
+    The bounds from the tree's growth are of no use here: they are in the unit of the gradient,
+    and the corrected leaves are in that of the target.
+    """
+    is_leaf = tree.is_leaf
+    layers = [layer[~is_leaf[layer]] for layer in tree.layers()[:-1]]
+    means = steps.copy()
+    for nodes in reversed(layers):
+        left = nodes + tree.step[nodes]
+        share = tree.weight[left] / tree.weight[nodes]
+        means[nodes] = share * means[left] + (1 - share) * means[left + 1]
+
+    # Missing against present, whose threshold is infinite, has no order to keep.
+    signs = monotonic[tree.feature] * (tree.threshold < np.inf)
+    lower, upper = np.full(tree.n_nodes, -np.inf), np.full(tree.n_nodes, np.inf)
+    for nodes in layers:
+        left, sign = nodes + tree.step[nodes], signs[nodes]
+        low, high = left + (sign < 0), left + (sign >= 0)
+        in_order = means[low] <= means[high]
+        middle = np.where(in_order, (means[low] + means[high]) / 2, means[nodes])
+        middle = middle.clip(lower[nodes], upper[nodes])
+        lower[low], upper[high] = lower[nodes], upper[nodes]
+        upper[low] = np.where(sign, middle, upper[nodes])
+        lower[high] = np.where(sign, middle, lower[nodes])
+    return steps.clip(lower, upper)
