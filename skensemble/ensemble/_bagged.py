@@ -107,7 +107,7 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
         return vars(self).get("_seeds", [])[: len(self.estimators_)]
 
     def _draws(self) -> list[tuple[Bags | None, list[int]]]:
-        """The members' seeds in runs, each with the bags they were drawn from, if those are known."""
+        """The members' seeds in runs, each with its bags if those are known."""
         self._check_fitted()
         origin = {
             seed: bags for bags in vars(self).get("_bags", []) for seed in bags.seeds.tolist()
@@ -160,12 +160,20 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
         return tree.value
 
     def _predictor(self) -> Predictor:
+        return self._predictor_and_divisor()[0]
+
+    def _predictor_and_divisor(self) -> tuple[Predictor, float]:
+        """The cached predictor, and the number that turns its totals into means."""
         trees = self._member_trees()
 
-        def build() -> Predictor:
+        def build() -> tuple[Predictor, float]:
             features = self._features()
             _check_levels(self._schema, self.estimators_, features)
-            return Predictor(trees, features, values=list(map(self._node_values, trees)))
+            values, scale = list(map(self._node_values, trees)), 1.0
+            if max(np.abs(each).max() for each in values) > np.finfo(float).max / (2 * len(trees)):
+                scale = summable_scale(len(trees))
+                values = [each * scale for each in values]
+            return Predictor(trees, features, values=values), len(trees) * scale
 
         sources = [*trees, *vars(self).get("estimators_features_", ())]
         return self._cached(f"predictor {vars(self).get('voting')}", sources, build)
@@ -184,7 +192,13 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
 
     def _average(self, matrix: Any) -> np.ndarray:
         """The mean over the trees of `_node_values` at each row's leaf."""
-        return self._by_rows(self._predictor().total, matrix) / len(self.estimators_)
+        predictor, divisor = self._predictor_and_divisor()
+        return self._by_rows(predictor.total, matrix) / divisor
+
+
+def summable_scale(n_terms: int) -> float:
+    """A power of two, and so an exact factor, under which `n_terms` floats have a finite sum."""
+    return 0.5 ** n_terms.bit_length()
 
 
 def wrap_trees(

@@ -1,4 +1,4 @@
-"""How bagging is fitted: on the batched engine over our own trees, and member by member otherwise."""
+"""Fit bagging: on the batched engine over our own trees, and member by member otherwise."""
 
 import warnings
 from abc import ABCMeta, abstractmethod

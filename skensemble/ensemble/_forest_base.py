@@ -144,8 +144,9 @@ class BaseForest(MultiOutputMixin, GrowthParameters, BaggedEnsemble, metaclass=A
 
 
 @parameters(
+    criterion=REGRESSION_CRITERION,
     bootstrap="""Whether each tree gets its own draw of the rows, with replacement and with the
-    sample weights as chances. Otherwise each tree gets all rows, with their weights."""
+    sample weights as chances. Otherwise each tree gets all rows, with their weights.""",
 )
 @dataclass(eq=False, repr=False, kw_only=True)
 class SupervisedForest(TreeParameters, BaseForest, OutOfBagMixin):
@@ -281,7 +282,7 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         return tags
 
 
-@parameters(criterion=REGRESSION_CRITERION)
+@parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class ForestRegressor(RegressorMixin, SupervisedForest):
     """A forest of regression trees."""

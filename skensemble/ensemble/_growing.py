@@ -127,13 +127,13 @@ def _tree_weights(growth: Growth, seeds: list[int]) -> list[np.ndarray | None]:
     bags, factors = growth.bags, growth.factors
     if bags.size is None:
         return [bags.weight] * len(seeds)
-    if factors is None:
-        return list(bags.counts(seeds))
-    weights = (
-        each * (factors(each) if callable(factors) else factors) for each in bags.counts(seeds)
-    )
-    # A bag may hold nothing but classes of zero weight, and a tree needs some rows.
-    return [weight if weight.any() else np.asarray(factors) for weight in weights]
+    weights: list[np.ndarray | None] = []
+    for counts in bags.counts(seeds):
+        factor = factors(counts) if callable(factors) else factors
+        weight = counts if factor is None else counts * factor
+        # A bag may hold nothing but classes of zero weight, which then count alike.
+        weights.append(weight if factor is None or weight.any() else counts)
+    return weights
 
 
 def _isolate_batch(

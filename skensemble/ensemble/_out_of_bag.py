@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from skensemble._common.targets import read_labels, read_values
 from skensemble._engine import Predictor
-from skensemble.ensemble._bagged import BaggedEnsemble
+from skensemble.ensemble._bagged import BaggedEnsemble, summable_scale
 from skensemble.ensemble._bags import Bags
 from skensemble.ensemble._class_votes import recode
 from skensemble.tree._outputs import as_list, split_outputs, squeeze_outputs
@@ -77,11 +77,12 @@ class OutOfBagMixin(BaggedEnsemble):
         if data.shape[0] != n_rows:
             raise ValueError(f"X has {data.shape[0]} rows, but the model was fitted on {n_rows}.")
         total, n_votes = None, np.zeros((n_rows, 1))
+        scale = summable_scale(len(self))
         for rows, values in self._oob_votes(data):
             if total is None:
                 total = np.zeros((n_rows, values.shape[1]))
-            total[rows] += values
-            n_votes[rows] += 1
+            total[rows] += values * scale
+            n_votes[rows] += scale
         assert total is not None
         return np.divide(total, n_votes, out=np.full_like(total, np.nan), where=n_votes > 0)
 
