@@ -85,7 +85,14 @@ def object_array(items: Iterable[Any]) -> np.ndarray:
 
 def is_missing(cell: Any) -> bool:
     """Whether a cell is None, NaN, NaT or pandas' NA."""
-    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)  # noqa: PLR0124
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+
+
+def holds_text(series: nw.Series[Any]) -> bool:
+    """Whether a series is of strings or of categories that are; pyarrow's need not be."""
+    if series.dtype == nw.Categorical:
+        return all(isinstance(cell, str) for cell in series.drop_nulls().head(1).to_list())
+    return series.dtype in (nw.String, nw.Enum)
 
 
 def _from_array(values: np.ndarray) -> Column:
@@ -176,7 +183,7 @@ def _from_pandas(series: Any) -> Column:
 
 def _from_narwhals(series: nw.Series[Any]) -> Column:
     dtype = series.dtype
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
+    if holds_text(series):
         return _from_cells(series)
     if dtype.is_nested():
         raise _bad_cell(f"they are of type {dtype}")

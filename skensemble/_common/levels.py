@@ -36,7 +36,7 @@ def match(levels: np.ndarray, kind: str, column: Column) -> np.ndarray:
     values = column.values
     if kind == "text":
         if column.kind == "text":
-            return _find_texts(levels, values)
+            return _look_up(levels, values)
         return _match_spellings(levels, column)
     if column.kind == "text":
         values = _parse_exactly(values, kind, levels)
@@ -65,7 +65,7 @@ def _parse_exactly(texts: np.ndarray, kind: str, levels: np.ndarray) -> np.ndarr
 
 def _find(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
     if values.dtype == object:
-        return _find_texts(levels, values)
+        return _look_up(levels, values)
     if not len(levels):
         return np.full(len(values), np.nan)
     if levels.dtype.kind == values.dtype.kind == "f" and levels.dtype != values.dtype:
@@ -77,7 +77,7 @@ def _find(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(levels[codes] == values, codes, np.nan)
 
 
-def _find_texts(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _look_up(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
     code_of = dict(zip(levels.tolist(), range(len(levels)), strict=True))
     return np.array([code_of.get(value, np.nan) for value in values], dtype=np.float64)
 
@@ -87,7 +87,7 @@ def _match_spellings(levels: np.ndarray, column: Column) -> np.ndarray:
     distinct, inverse = np.unique(column.values, return_inverse=True)
     codes = np.full(len(distinct), np.nan)
     if column.kind == "number":
-        codes = _find_texts(levels, object_array(map(spell, distinct)))
+        codes = _look_up(levels, object_array(map(spell, distinct)))
     unmatched = np.isnan(codes) & ~np.isnan(distinct)
     if distinct.dtype.kind in "iu":
         unmatched &= np.abs(distinct) < 2**53
@@ -95,7 +95,8 @@ def _match_spellings(levels: np.ndarray, column: Column) -> np.ndarray:
         meanings = parse(levels, column.kind)
         first = _find(meanings, distinct[unmatched])
         last = len(levels) - 1 - _find(meanings[::-1], distinct[unmatched])
-        for a, b in zip(first[first < last], last[first < last], strict=True):
+        if (ambiguous := first < last).any():
+            a, b = first[ambiguous][0], last[ambiguous][0]
             raise ColumnError(
                 f"held text at fit, and now holds a {column.kind} that could be the level "
                 f"{levels[int(a)]!r} or {levels[int(b)]!r}. Pass the column as text."

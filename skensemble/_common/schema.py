@@ -23,11 +23,9 @@ from skensemble._common.kinds import (
     declared_categorical,
     infer,
 )
-from skensemble._common.tables import FLOATS, SparseTable, Table, open_table
+from skensemble._common.tables import FEW_ROWS, FLOATS, SparseTable, Table, open_table
 from skensemble._common.times import from_seconds
 
-# Up to this many rows, looking at each cell costs less than the fixed price of array calls.
-_FEW_ROWS = 16
 _PLAIN_NUMBERS = {float, int, bool}
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -136,9 +134,9 @@ class Schema:
         def converted(j: int) -> np.ndarray:
             return convert(table.column(j), self.kinds[j], self.levels[j], allow_inf)
 
-        if self._is_plain and table.is_numeric.all():
-            return table.numbers()
-        if table.n_rows <= _FEW_ROWS and not table.is_matrix:
+        if self._is_plain and (matrix := table.only_numbers()) is not None:
+            return matrix
+        if table.n_rows <= FEW_ROWS and not isinstance(table, SparseTable):
             matrix, pending = self._convert_cells(table)
             for j in pending:
                 matrix[:, j] = _naming_column(converted, j, self.names)
@@ -146,7 +144,7 @@ class Schema:
         return _assemble(table, self._takes_numbers & table.is_numeric, converted, self.names)
 
     def _convert_cells(self, table: Table) -> tuple[np.ndarray, set[int]]:
-        """Convert plain numbers and known levels; also return the columns that hold more."""
+        """Convert plain numbers and levels; also return the columns that hold more."""
         takes_numbers, code_tables = self._takes_numbers.tolist(), self._code_tables
         rows, pending = [], set()
         for cells in table.cells():
@@ -157,7 +155,9 @@ class Schema:
                     continue
                 if takes_numbers[j] and cell_type in _PLAIN_NUMBERS and abs(cell) <= _LARGEST:
                     row[j] = cell
-                elif cell_type in (str, int) and cell in code_tables.get(j, ()):
+                elif cell_type is str and self.kinds[j] == "text":
+                    row[j] = code_tables[j].get(cell, np.nan)
+                elif cell_type in _PLAIN_NUMBERS and cell in code_tables.get(j, ()):
                     row[j] = code_tables[j][cell]
                 else:
                     pending.add(j)

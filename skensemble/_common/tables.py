@@ -5,13 +5,15 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_polars_lazyframe
 from scipy import sparse
 
 from skensemble._common.columns import Column, read_column
 from skensemble._common.frames import as_array, check_shape, column_names, is_frame
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+# Up to this many rows, the fixed price of each array or frame call outweighs the work on the cells.
+FEW_ROWS = 16
 
 
 def as_floats(array: Any) -> Any:
@@ -50,6 +52,10 @@ class Table:
     def numbers(self, columns: np.ndarray | None = None) -> Any:
         """Numeric columns (by default all) as one float matrix, which may be the caller's own."""
         return as_floats(self.data if columns is None else self.data[:, columns])
+
+    def only_numbers(self) -> Any:
+        """The whole table as a float matrix, or None if some column is not numeric."""
+        return self.numbers() if self.is_numeric.all() else None
 
     def source(self, j: int) -> Any:
         """Column j as an array or a series."""
@@ -187,6 +193,12 @@ class PandasTable(Table):
             return frame.to_numpy(np.float32 if dtypes == {FLOATS[1]} else np.float64)
         return frame.to_numpy(np.float64, na_value=np.nan)
 
+    def only_numbers(self) -> Any:
+        if self.n_rows > FEW_ROWS:
+            return super().only_numbers()
+        array = self.data.to_numpy()  # cheaper than asking for the dtypes
+        return as_floats(array) if array.dtype.kind in "biuf" else None
+
     def source(self, j: int) -> Any:
         return self.data.iloc[:, j]
 
@@ -194,16 +206,22 @@ class PandasTable(Table):
         return list(self.data.to_numpy(object).tolist())
 
 
+def _is_sparse_around_zero(dtype: Any) -> bool:
+    return dtype.kind in "biuf" and (getattr(dtype, "fill_value", None) == 0) is True
+
+
 def open_table(X: Any) -> Table:
     """Wrap the input, after checking that it has rows and columns."""
     if sparse.issparse(X):
         return SparseTable(X)
-    if isinstance(X, np.ndarray) or not is_frame(X):
+    if not is_frame(X):
+        if is_polars_lazyframe(X):
+            raise TypeError("X is a lazy frame, whose rows are not known yet. Pass X.collect().")
         return Table(as_array(X))
     if not is_pandas_dataframe(X):
         return NarwhalsTable(X)
     table = PandasTable(X)
-    if all(getattr(dtype, "fill_value", None) == 0 for dtype in table.dtypes):
+    if table.n_rows > FEW_ROWS and all(map(_is_sparse_around_zero, table.dtypes)):
         table_of_sparse = SparseTable(X.sparse.to_coo())
         table_of_sparse.names = table.names
         return table_of_sparse

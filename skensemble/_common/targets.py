@@ -15,6 +15,7 @@ from skensemble._common.columns import (
     CellTypeError,
     ColumnError,
     factorize,
+    holds_text,
     is_missing,
     object_array,
     read_column,
@@ -195,7 +196,7 @@ def _encode(source: Any) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(_MISSING)
         if getattr(source.dtype, "time_zone", None):
             source = object_array(source.to_list())
-        elif source.dtype not in (nw.String, nw.Categorical, nw.Enum) or _wraps_numbers(source):
+        elif not holds_text(source):
             source = source.to_numpy()
     elif is_pandas_series(source):
         is_declared = source.dtype.name == "category"
@@ -207,11 +208,6 @@ def _encode(source: Any) -> tuple[np.ndarray, np.ndarray]:
         classes, codes = _unique_objects(source)
     _check_classes(classes, is_declared)
     return classes, codes
-
-
-def _wraps_numbers(series: nw.Series[Any]) -> bool:
-    """Whether a categorical series has other categories than text, as pyarrow's may."""
-    return not isinstance(series.head(1).to_list()[0], str)
 
 
 def _unique(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ _CURRENCY = r"(?:[a-z]{0,2}\$|[\u00a2-\u00a5\u20a0-\u20bf]|usd|eur|gbp|chf|jpy|c
 _SIGN = r"[-+\u2212\u2013]"
 _QUANTITY = re.compile(
     rf"['(<>~]?\s*{_SIGN}?\s*(?:{_CURRENCY}\s*\(?{_SIGN}?)?{_DIGITS}(?:e[+-]?\d+)?"
-    rf"\s*(?:%|{_CURRENCY}|(?P<unit>(?:[^\W\d_]|[\u00b0/ ])+[23.]?))?[-)]?",
+    rf"\s*(?:%|k|m|bn|{_CURRENCY}|(?P<unit>(?:[^\W\d_]|[\u00b0/ ])+[23.]?))?[-)]?",
     re.IGNORECASE,
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
