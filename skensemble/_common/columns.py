@@ -31,19 +31,19 @@ class CellTypeError(TypeError):
 
 
 class Column(NamedTuple):
-    """Row i holds `values[index[i]]`, is missing where `index[i]` is -1, and NaN is missing too.
+    """Row i holds `values[slots[i]]`, is missing where `slots[i]` is -1, and NaN is missing too.
 
-    Text is an object array of str with an index, so that each distinct text is looked at once.
+    Text is an object array of str with slots, so that each distinct text is looked at once.
     Dates and durations are seconds. Every one of `values` is held by some row.
     """
 
     kind: str  # number, date, duration or text
     values: np.ndarray
-    index: np.ndarray | None = None  # None: the values are the rows
+    slots: np.ndarray | None = None  # None: the values are the rows
 
     def spread(self, per_value: np.ndarray) -> np.ndarray:
         """Turn one number a value into one a row."""
-        return per_value if self.index is None else np.append(per_value, np.nan)[self.index]
+        return per_value if self.slots is None else np.append(per_value, np.nan)[self.slots]
 
     def present(self) -> np.ndarray:
         """The values that are not missing."""
@@ -65,17 +65,17 @@ def factorize(source: Any) -> tuple[np.ndarray, np.ndarray]:
         texts = source.drop_nulls().unique().to_list()
         if not texts:
             return np.empty(0, dtype=object), np.full(len(source), -1)
-        index = source.replace_strict(texts, range(len(texts)), default=-1, return_dtype=nw.Int64)
-        return object_array(texts), index.fill_null(-1).to_numpy()
+        slots = source.replace_strict(texts, range(len(texts)), default=-1, return_dtype=nw.Int64)
+        return object_array(texts), slots.fill_null(-1).to_numpy()
     if not isinstance(source, np.ndarray):
-        index, distinct = source.factorize()
+        slots, distinct = source.factorize()
         if distinct.dtype.name == "category":
             distinct = distinct.categories[distinct.codes]
-        return distinct.to_numpy(), index
+        return distinct.to_numpy(), slots
     cells = source.tolist()
     position = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
-    index = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
-    return object_array(position), index
+    slots = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+    return object_array(position), slots
 
 
 def object_array(items: Iterable[Any]) -> np.ndarray:
@@ -108,11 +108,11 @@ def _from_array(values: np.ndarray) -> Column:
 
 def _from_cells(source: Any) -> Column:
     try:
-        cells, index = factorize(source)
+        cells, slots = factorize(source)
     except TypeError as error:
         raise _bad_cell(f"one is of an {error}") from error
     if cells.dtype.kind != "O":
-        return _from_array(cells)._replace(index=index)
+        return _from_array(cells)._replace(slots=slots)
     if set(map(type, cells)) == {str}:
         keep = np.fromiter(map(bool, map(str.strip, cells)), bool, len(cells))
         kind, values = "text", cells[keep]
@@ -120,8 +120,8 @@ def _from_cells(source: Any) -> Column:
         keep = ~np.fromiter(map(_is_gap, cells), bool, len(cells))
         kind, values = _unify(cells[keep])
     if len(values) < len(cells):
-        index = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)[index]
-    return Column(kind, values, index)
+        slots = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)[slots]
+    return Column(kind, values, slots)
 
 
 def _is_gap(cell: Any) -> bool:
@@ -189,16 +189,16 @@ def _from_narwhals(series: nw.Series[Any]) -> Column:
         raise _bad_cell(f"they are of type {dtype}")
     if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Date, nw.Duration)):
         return _from_cells(object_array(series.to_list()))
-    index = None
+    slots = None
     if series.null_count():
         # Filling the nulls would round large integers to floats.
         present = ~series.is_null().to_numpy()
-        series, index = series.drop_nulls(), np.where(present, np.cumsum(present) - 1, -1)
+        series, slots = series.drop_nulls(), np.where(present, np.cumsum(present) - 1, -1)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     elif dtype in (nw.Decimal, nw.Int128):
         series = series.cast(nw.String).cast(nw.Float64)  # through text, to round only once
     column = _from_array(series.to_numpy())
-    if index is None or column.index is None:
-        return column if index is None else column._replace(index=index)
-    return column._replace(index=np.append(column.index, -1)[index])
+    if slots is None or column.slots is None:
+        return column if slots is None else column._replace(slots=slots)
+    return column._replace(slots=np.append(column.slots, -1)[slots])

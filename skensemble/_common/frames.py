@@ -42,7 +42,7 @@ def column_names(X: Any) -> list[str] | None:
 def as_array(X: Any, name: str = "X") -> np.ndarray:
     """An ndarray of anything but a frame, in which numbers beside text stay numbers."""
     if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), None, X.data) if np.ma.is_masked(X) else X.data
+        return np.where(X.mask, np.array(None), X.data) if np.ma.is_masked(X) else X.data
     try:
         array = np.asarray(X)
     except ValueError as error:
@@ -171,16 +171,18 @@ def _take_from_frame(X: Any, rows: Any, columns: Any) -> Any:
             X = X.iloc[:, columns]
             if X.columns.has_duplicates:
                 names = column_names(X)
-                X = X.set_axis(_unique(names) if names else range(len(columns)), axis=1)
+                X = X.set_axis(unique_names(names) if names else range(len(columns)), axis=1)
         return X if rows is None else X.iloc[rows]
     frame = nw.from_native(X, eager_only=True)
     if columns is not None:
         names = np.array(frame.columns, dtype=object)[columns].tolist()
-        frame = frame.select(**dict(zip(_unique(names), map(frame.get_column, names), strict=True)))
+        frame = frame.select(
+            **dict(zip(unique_names(names), map(frame.get_column, names), strict=True))
+        )
     return (frame if rows is None else frame[rows]).to_native()
 
 
-def _unique(names: Sequence[str]) -> list[str]:
+def unique_names(names: Sequence[str]) -> list[str]:
     """Keep the first of each name and number the repeats: a, a_2, a_3."""
     taken, counts, result = set(names), dict.fromkeys(names, 0), []
     for name in names:
@@ -206,7 +208,7 @@ def append_columns(X: Any, array: np.ndarray, names: Sequence[str], *, first: bo
         X = as_array(X)
         return np.hstack([X if X.dtype.kind in "biuf" else X.astype(object), array][order])
     old_names = column_names(X) or list(map(str, X.columns))
-    all_names = _unique([*old_names, *names])
+    all_names = unique_names([*old_names, *names])
     old_names, new_names = all_names[: len(old_names)], all_names[len(old_names) :]
     frame = nw.from_native(X.set_axis(old_names, axis=1) if is_pandas_dataframe(X) else X)
     added = nw.from_numpy(array, schema=new_names, backend=frame.implementation)

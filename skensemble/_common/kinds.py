@@ -65,7 +65,7 @@ def infer(column: Column, declared: bool, text_is_levels: bool) -> tuple[Column,
     """A training column in its final kind, and its levels if it is categorical."""
     if column.kind == "text" and not declared:
         kind, values = recognize(column.values)
-        column = Column(kind, values, column.index)
+        column = Column(kind, values, column.slots)
     if not len(column.present()):
         return column._replace(kind="empty"), np.empty(0) if declared else None
     if column.kind == "text" and not declared:

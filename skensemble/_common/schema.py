@@ -15,7 +15,7 @@ import numpy as np
 
 from skensemble._common import levels as level_sets
 from skensemble._common.columns import CellTypeError, ColumnError
-from skensemble._common.frames import check_names, check_width, set_or_remove
+from skensemble._common.frames import check_names, check_width, set_or_remove, unique_names
 from skensemble._common.kinds import (
     FINITE_ONLY,
     check_convertible,
@@ -91,10 +91,13 @@ class Schema:
         set_or_remove(estimator, "feature_names_in_", self.names)
 
     def select(self, features: Any) -> "Schema":
-        """The schema of some columns, given by position; they may repeat."""
+        """The schema of some columns, given by position; repeats are named as by `frames.take`."""
         positions = np.asarray(features, dtype=np.intp).tolist()
+        names = self.names
+        if names is not None:
+            names = np.array(unique_names(names[positions].tolist()), dtype=object)
         return Schema(
-            None if self.names is None else self.names[positions],
+            names,
             tuple(map(self.kinds.__getitem__, positions)),
             tuple(map(self.levels.__getitem__, positions)),
             self.has_missing[positions],

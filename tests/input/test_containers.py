@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from skensemble._common.frames import append_columns, check_table, is_frame, take
-from tests.input.helpers import LIBRARIES, Model, frame
+from tests.input.helpers import LIBRARIES, Model, fit, frame
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -21,6 +21,7 @@ def test_take_keeps_frames_and_makes_names_unique(library):
     taken = take(X, [1, 1, 0], [0, 1, 0])
     assert is_frame(taken) and type(taken) is type(X)
     assert content(taken) == [("a", [2, 2, 1]), ("a_2", ["y", "y", "x"]), ("a_3", [2, 2, 1])]
+    assert fit(X)[0].select([0, 1, 0]).names.tolist() == ["a", "a_2", "a_3"]
     assert content(take(X, [False, True])) == [("a", [2]), ("a_2", ["y"])]
     assert content(X) == [("a", [1, 2]), ("a_2", ["x", "y"])]
 
