@@ -31,6 +31,7 @@ from sklearn.utils.metaestimators import _BaseComposition as BaseComposition
 from sklearn.utils.validation import _check_feature_names as check_feature_names
 from sklearn.utils.validation import _check_feature_names_in as check_feature_names_in
 from sklearn.utils.validation import _check_method_params as check_method_params
+from sklearn.utils.validation import _check_monotonic_cst as check_monotonic_cst
 from sklearn.utils.validation import _check_n_features as check_n_features
 from sklearn.utils.validation import _check_response_method as check_response_method
 from sklearn.utils.validation import _estimator_has as estimator_has
@@ -85,6 +86,7 @@ __all__ = [
     "check_feature_names",
     "check_feature_names_in",
     "check_method_params",
+    "check_monotonic_cst",
     "check_n_features",
     "check_response_method",
     "estimator_has",
