@@ -5,6 +5,7 @@ The path of the data is encode -> search -> grow -> assemble -> Tree -> predict.
 
 from skensemble._engine.columns import Columns, encode
 from skensemble._engine.grow import batch_size, grow
+from skensemble._engine.histogram import HistogramLearner
 from skensemble._engine.learners import ExactLearner, Fit
 from skensemble._engine.predict import Predictor
 from skensemble._engine.prune import pruning_path
@@ -15,6 +16,7 @@ __all__ = [
     "Columns",
     "ExactLearner",
     "Fit",
+    "HistogramLearner",
     "Matrix",
     "Predictor",
     "Rules",

@@ -133,8 +133,8 @@ class SparseColumns(RankedColumns):
 def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool = False) -> Columns:
     """Choose an encoding for `X` and apply it. The trees do not depend on the choice."""
     is_categorical, random = np.asarray(n_levels) > 0, splitter == "random"
-    if sparse.issparse(X) or _is_mostly_zero(X):
-        return _encode_sparse(X, is_categorical, random)
+    if is_sparse(X, SPARSE_DENSITY):
+        return encode_sparse(X, is_categorical, random)
     if random and not ranked and not is_categorical.any():
         has_missing = (
             np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros_like(is_categorical)
@@ -144,9 +144,12 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
     return DenseColumns(*X.shape, is_categorical, has_missing, random, scales, codes)
 
 
-def _is_mostly_zero(X: Array) -> bool:
+def is_sparse(X: Matrix, density: float) -> bool:
+    """Tell whether `X` is a sparse matrix, or a large array with few non-zeros."""
+    if sparse.issparse(X):
+        return True
     probe = X[:: max(1, len(X) // 64)]
-    return X.size > 1 << 16 and bool(np.count_nonzero(probe) <= SPARSE_DENSITY * probe.size)
+    return X.size > 1 << 16 and bool(np.count_nonzero(probe) <= density * probe.size)
 
 
 def rank_columns(X: Array) -> tuple[Array, Scales, Array]:
@@ -207,7 +210,7 @@ def _rank_by_sorting(columns: Array) -> tuple[Array, Array]:
     return ranks.reshape(columns.shape), distinct
 
 
-def _encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColumns:
+def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColumns:
     n_rows, n_columns = X.shape
     X = sparse.csc_array(X, copy=True)
     X.eliminate_zeros()

@@ -14,8 +14,6 @@ from skensemble._engine.tree import Tree
 class Fit(NamedTuple):
     tree: Tree
     leaves: Array  # the storage index of each row's leaf
-    lower: Array | None = None  # each node's monotonic bounds
-    upper: Array | None = None
 
 
 class ExactLearner:

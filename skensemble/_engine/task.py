@@ -48,5 +48,6 @@ class Rules:
     monotonic: Array | None = None  # (features,): +1 where the prediction may only rise
     # Histogram boosting only:
     l2: float = 0.0
-    max_step: float = inf
+    max_step: float = inf  # the most that a leaf may predict, either way
+    min_hessian: float = 0.0  # the least in a leaf, in units of a typical row's weight
     interactions: Array | None = None  # (groups, features): which features may share a branch

@@ -38,8 +38,18 @@ def level_keys(block: Block, levels: CutList, starts: Array, lengths: Array) -> 
                 axis = np.add.reduceat(deviation * (share * keys), starts, axis=1)
             axis /= np.abs(axis).max(axis=0) + np.finfo(np.float64).tiny
             keys = np.einsum("kr,kr->r", deviation, axis.repeat(lengths, axis=1))
-    # Passing through 4096 rounds to 1e-12, which makes keys that are zero but for noise equal.
-    return ((keys + 4096) - 4096).astype(np.float32), np.add.reduceat(between, starts)
+    return level_order_keys(keys), np.add.reduceat(between, starts)
+
+
+def level_order_keys(standardized: Array) -> Array:
+    """Round to float32, and through 4096 to 1e-12, so that noise does not order equal levels."""
+    return ((standardized + 4096) - 4096).astype(np.float32)
+
+
+def chance_freedom(n_present: Array) -> Array:
+    """Return how many rows' worth of variance random labels on this many levels can explain."""
+    freedom = n_present - 1
+    return np.asarray(freedom + _STANDARD_DEVIATIONS * np.sqrt(2 * freedom))
 
 
 def level_credit(
@@ -59,6 +69,5 @@ def level_credit(
     weight = scorer.describe(rows.left, rows)[0]
     weight /= nodes.spread(nodes.sum(weight))
     n_effective = gather(1 / nodes.sum(weight * weight), pairs % len(nodes.sizes))
-    freedom = n_present - 1
-    chance = (freedom + _STANDARD_DEVIATIONS * np.sqrt(2 * freedom)) / np.fmax(n_effective - 1, 1)
+    chance = chance_freedom(n_present) / np.fmax(n_effective - 1, 1)
     return np.where(is_wide, np.fmax(1 - chance / explained, 0), 1)

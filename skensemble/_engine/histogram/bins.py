@@ -1,0 +1,216 @@
+"""Merge each column's ranks into at most `max_bins` bins of about equal weight.
+
+A histogram has one *cell* for each bin of each column that can be split: first the numeric
+columns, then the categorical ones. A column's missing values have its last cell.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from skensemble._engine.columns import Scales, between, encode_sparse, is_sparse, rank_columns
+from skensemble._engine.search.categories import FEW_LEVELS
+from skensemble._engine.segments import Array, gather, narrowest, owners, ranges, starts_of, where
+from skensemble._engine.task import Matrix
+
+# In a column of many levels, those with fewer rows than this count as missing.
+_RARE_ROWS = 3
+# With at most this share of non-zeros, summing only those is faster.
+_SPARSE_DENSITY = 0.25
+_BINNED_AT_ONCE = 1 << 18
+_HEAVIEST = 0.5  # the largest share of the weight that one value counts for in the quantiles
+
+
+@dataclass(eq=False)
+class Cells:
+    feature: Array  # (columns,)
+    width: Array  # (columns,) the number of cells
+    has_missing: Array  # (columns,)
+    n_numeric: int  # columns
+    # (cells,) the threshold that follows a numeric bin, or a categorical bin's level. NaN: missing.
+    edge: Array
+
+    def __post_init__(self) -> None:
+        self.first = starts_of(self.width)
+        self.n_cells = len(self.edge)
+
+
+class DenseBins:
+    def __init__(self, cells: Cells, bins: Array) -> None:
+        self.cells, self._by_column = cells, bins
+        self.entries_a_row = float(len(bins))
+        self._by_row = np.empty(bins.shape[::-1], narrowest(cells.n_cells))
+        for start in range(0, bins.shape[1], 4096):
+            rows = slice(start, start + 4096)
+            self._by_row[rows] = bins[:, rows].T + cells.first.astype(self._by_row.dtype)
+        self._pointers = np.zeros(0, np.int32)
+
+    def column(self, column: int) -> Array:
+        bins: Array = self._by_column[column]
+        return bins
+
+    def rows(self, rows: Array | slice) -> tuple[Array, Array]:
+        """Return the cells of some rows, one row after another, and where each row's end."""
+        cells = self._by_row[rows] if isinstance(rows, slice) else gather(self._by_row, rows, 0)
+        if len(self._pointers) < len(cells):
+            self._pointers = np.arange(1, len(cells) + 1, dtype=np.int32) * cells.shape[1]
+        return cells.astype(np.int32).ravel(), self._pointers[: len(cells)]
+
+
+class SparseBins:
+    """Stores only the entries outside each column's bin of zero."""
+
+    def __init__(self, cells: Cells, bins: sparse.csc_array, zero_bin: Array) -> None:
+        self.cells, self._by_column, self._zero_bin = cells, bins, zero_bin
+        self.entries_a_row = bins.nnz / bins.shape[0]
+        by_row = bins.tocsr()
+        self._cells = (by_row.data + cells.first[by_row.indices]).astype(np.int32)
+        self._first, self._count = by_row.indptr.astype(np.intp), np.diff(by_row.indptr)
+
+    def column(self, column: int) -> Array:
+        stored = self._by_column
+        bins = np.full(stored.shape[0], self._zero_bin[column], stored.dtype)
+        entries = slice(*stored.indptr[column : column + 2])
+        bins[stored.indices[entries]] = stored.data[entries]
+        return bins
+
+    def rows(self, rows: Array | slice) -> tuple[Array, Array]:
+        count = self._count[rows]
+        if isinstance(rows, slice):
+            entries = self._cells[self._first[rows.start] :][: count.sum()]
+        else:
+            entries = gather(self._cells, ranges(gather(self._first, rows), count))
+        return entries, count.cumsum(dtype=np.int32)
+
+    def complete(self, sums: Array, totals: Array) -> None:
+        """Give the bins of zero what the stored entries leave of the totals."""
+        stored = np.add.reduceat(sums, self.cells.first, axis=-1)
+        sums[..., self.cells.first + self._zero_bin] += totals[..., None] - stored
+
+
+def bin_columns(
+    X: Matrix, is_categorical: Array, max_bins: int, weight: Array | None, min_rows: int
+) -> DenseBins | SparseBins:
+    """Bin `X`, leaving out columns that cannot put `min_rows` rows on both sides of a cut."""
+    if weight is not None:
+        weight = weight / weight.max()
+    binner = _Binner(is_categorical, max_bins, min_rows)
+    if is_sparse(X, _SPARSE_DENSITY):
+        return _bin_sparse(X, binner, weight)
+    parts, width = [], max(1, _BINNED_AT_ONCE // len(X))
+    for first in range(0, X.shape[1], width):
+        codes, scales, has_missing = rank_columns(_finite(X[:, first : first + width]))
+        places = (codes + scales.first[:, None]).ravel()
+        weights = None if weight is None else np.tile(weight, len(codes))
+        bins = binner.add(scales, has_missing, *_tally(places, weights, len(scales.values)))
+        parts.append(gather(bins, places).reshape(codes.shape))
+    cells = binner.cells()
+    return DenseBins(cells, np.concatenate(parts)[cells.feature])
+
+
+def _finite(values: Array) -> Array:
+    largest = np.finfo(values.dtype).max
+    return values.clip(-largest, largest)
+
+
+def _tally(places: Array, weights: Array | None, n_places: int) -> tuple[Array, Array]:
+    """Return the weight of each distinct value, and its number of rows that have any."""
+    mass = np.bincount(places, weights, n_places).astype(np.float64)
+    return mass, mass.copy() if weights is None else np.bincount(places, weights > 0, n_places)
+
+
+def _bin_sparse(X: Matrix, binner: "_Binner", weight: Array | None) -> SparseBins:
+    X = sparse.csc_array(X, copy=True)
+    X.data = _finite(X.data)
+    encoded = encode_sparse(X, binner.is_categorical, random=False)
+    scales, lines = encoded.scales, encoded.by_column
+    column = owners(lines.count)
+    places, zeros = scales.first[column] + lines.codes, scales.first + encoded.zero_code
+    weights = None if weight is None else weight[lines.across]
+    mass, rows = _tally(places, weights, len(scales.values))
+    n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
+    n_zeros = n_rows - np.add.reduceat(rows, scales.first)
+    left_over = (n_rows if weight is None else weight.sum()) - np.add.reduceat(mass, scales.first)
+    mass[zeros] += np.maximum(left_over, 0) * (n_zeros > 0)
+    rows[zeros] += n_zeros
+    bins = binner.add(scales, encoded.has_missing, mass, rows)
+    cells = binner.cells()
+    pointers = np.concatenate([[0], lines.count.cumsum()])
+    binned = sparse.csc_array((bins[places], lines.across, pointers), shape=X.shape)
+    return SparseBins(cells, binned[:, cells.feature], bins[zeros][cells.feature])
+
+
+class _Binner:
+    """Bins groups of consecutive columns, given the weight and rows of their distinct values."""
+
+    def __init__(self, is_categorical: Array, max_bins: int, min_rows: int) -> None:
+        self.is_categorical, self._max_bins, self._min_rows = is_categorical, max_bins, min_rows
+        self._parts: list[tuple[Array, ...]] = []
+        self._n_columns = 0
+
+    def add(self, scales: Scales, has_missing: Array, mass: Array, rows: Array) -> Array:
+        """Return the bin of each element of `scales.values`."""
+        n_columns, sizes = len(scales.first), scales.missing_code + 1
+        is_categorical = self.is_categorical[self._n_columns : self._n_columns + n_columns]
+        self._n_columns += n_columns
+        missing = scales.first + scales.missing_code
+        is_present = rows > 0
+        is_present[missing] = False
+        n_present = np.add.reduceat(is_present, scales.first, dtype=np.intp)
+        is_level = is_categorical.repeat(sizes)
+        if is_categorical.any():
+            is_present &= ~(is_level & (rows < _RARE_ROWS) & (n_present > FEW_LEVELS).repeat(sizes))
+            n_present = np.add.reduceat(is_present, scales.first, dtype=np.intp)
+        present = where(is_present)
+        closes = self._closes_bin(gather(mass, present), n_present, is_categorical)
+        closing = gather(present, closes)  # the last value of each bin
+        column = scales.first.searchsorted(closing, side="right") - 1
+        low = scales.values[closing].astype(np.float64)
+        following = gather(present, closes + 1)
+        is_inner = (following > closing) & (following < missing[column])
+        high = np.where(is_inner, scales.values[following], np.nan)
+        edge = np.where(is_categorical[column], low, between(low, high, scales.resolution[column]))
+
+        n_bins = np.bincount(column, minlength=n_columns)
+        opens = np.zeros(len(mass), np.int32)
+        opens[closing + 1] = 1
+        number = opens.cumsum(dtype=np.int32)  # of each value's bin, over all columns
+        # Rows without weight shape no bin, but must fall where the thresholds would send them.
+        absent = where(~is_present & ~is_level & (number > starts_of(n_bins).repeat(sizes)))
+        number[absent] -= scales.values[absent] <= edge[number[absent] - 1]
+        bins = number - starts_of(n_bins).astype(np.int32).repeat(sizes)
+        as_missing = where(is_level & ~is_present)
+        bins[as_missing] = n_bins.repeat(sizes)[as_missing]
+        bins[missing] = n_bins
+        has_missing = has_missing | (is_categorical & (n_present < sizes - 1)) | (n_bins == 0)
+
+        edges = np.full((n_bins + has_missing).sum(), np.nan)
+        edges[ranges(starts_of(n_bins + has_missing), n_bins)] = edge
+        most_rows = np.maximum.reduceat(rows, scales.first)
+        can_split = np.add.reduceat(rows, scales.first) - most_rows >= self._min_rows
+        self._parts.append((n_bins + has_missing, has_missing, can_split & (n_bins > 0), edges))
+        return bins.astype(narrowest(n_bins.max()))
+
+    def _closes_bin(self, mass: Array, n_present: Array, is_categorical: Array) -> Array:
+        """Return the present values at which the weight so far passes a quantile."""
+        closes = np.ones(len(mass), bool)
+        starts = starts_of(n_present)
+        for column in where((n_present > self._max_bins) & ~is_categorical).tolist():
+            own = slice(starts[column], starts[column] + n_present[column])
+            weight = mass[own]
+            # One heavy value must not use up the bins of all the others.
+            while weight.max() > _HEAVIEST * weight.sum() * (1 + 1e-9) and len(weight) > 4:
+                weight = np.minimum(weight, _HEAVIEST / 2 * weight.sum())
+            below = weight.cumsum()
+            quantiles = np.arange(1, self._max_bins) * (below[-1] / self._max_bins * (1 - 1e-12))
+            closes[own][:-1] = False
+            closes[own][below.searchsorted(quantiles)] = True
+        return where(closes)
+
+    def cells(self) -> Cells:
+        width, has_missing, can_split, edges = map(np.concatenate, zip(*self._parts, strict=True))
+        numeric = where(can_split & ~self.is_categorical)
+        kept = np.concatenate([numeric, where(can_split & self.is_categorical)])
+        edge = edges[ranges(starts_of(width)[kept], width[kept])]
+        return Cells(kept, width[kept], has_missing[kept], len(numeric), edge)

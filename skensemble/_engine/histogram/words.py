@@ -1,0 +1,98 @@
+"""Write each row's gradient, hessian and count as fixed-point fields of int64 words.
+
+Summing a word costs the same whatever it holds, so the tightest packing that still resolves a
+typical row is used. Leaf values never come from these sums.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skensemble._engine.segments import Array
+
+# One word holds all three fields for up to this many rows at a time: 26, 25 and 13 bits.
+TIGHT_ROWS = 2**13 - 1
+# The least number of units that a typical row's field must get, tightly packed or not.
+_TIGHT_UNITS, _UNITS = 4, 2**12
+_EXACT_BITS = 52  # sums are kept in float64
+
+
+@dataclass(eq=False)
+class Words:
+    words: Array  # (trees, words, rows)
+    # (word, lowest bit, bits) of the gradient, hessian and count. A word's top field has 0 bits.
+    fields: tuple[tuple[int, int, int], ...]
+    gradient_unit: Array  # (trees,)
+    hessian_unit: Array
+    max_rows: int  # how many rows may be added up at once
+
+    def unpack(self, sums: Array) -> Array:
+        """Turn (..., words, cells) sums into float64 (..., 3, cells)."""
+        unpacked = np.empty((*sums.shape[:-2], 3, sums.shape[-1]))
+        for statistic, (word, shift, bits) in enumerate(self.fields):
+            field = sums[..., word, :]
+            if shift:
+                field = field >> shift
+            unpacked[..., statistic, :] = field & ((1 << bits) - 1) if bits else field
+        return unpacked
+
+
+class _Statistic:
+    """One statistic of all rows, (trees, rows), and what limits its unit."""
+
+    def __init__(self, values: Array, magnitude: Array, probe: Array | slice) -> None:
+        self.values, self.total, self.largest = values, magnitude.sum(axis=1), magnitude.max(axis=1)
+        sample = magnitude[:, probe]
+        middle = sample.shape[1] // 2
+        self.typical = np.partition(sample, middle, axis=1)[:, middle]
+
+    def unit(self, bits: int, max_rows: int) -> Array:
+        """Return the unit in which no `max_rows` rows add up to 2**bits, rounding included."""
+        most = np.minimum(self.total, self.largest * max_rows)
+        return np.maximum(most / (2.0**bits - 2 * max_rows), np.finfo(np.float64).tiny)
+
+    def is_resolved(self, unit: Array, least: int) -> bool:
+        return bool(((self.typical >= least * unit) | (self.total == 0)).all())
+
+    def quantized(self, unit: Array, least: int | None = None) -> Array:
+        scaled = self.values / unit[:, None]
+        if least is not None:
+            np.maximum(scaled, least, out=scaled)
+        return np.rint(scaled, out=scaled).astype(np.int64)
+
+
+def pack(
+    gradient: Array, hessian: Array | None, active: Array | slice, may_be_tight: bool
+) -> Words:
+    """Pack weighted derivatives (trees, rows). Only the `active` rows will be summed."""
+    n_trees, n_rows = gradient.shape
+    stride = max(1, (n_rows if isinstance(active, slice) else len(active)) // 128)
+    probe = slice(None, None, stride) if isinstance(active, slice) else active[::stride]
+    g, count_bits = _Statistic(gradient, np.abs(gradient), probe), n_rows.bit_length()
+    count = (0, 0, count_bits)
+    if hessian is None:
+        unit = g.unit(min(63 - count_bits, _EXACT_BITS), n_rows)
+        if g.is_resolved(unit, _UNITS):
+            words = (g.quantized(unit) << count_bits) + 1
+            fields = (0, count_bits, 0), count, count
+            return Words(words[:, None], fields, unit, np.ones(n_trees), n_rows)
+        hessian = np.ones_like(gradient)
+    h = _Statistic(hessian, hessian, probe)
+    if may_be_tight:
+        units = g.unit(25, TIGHT_ROWS), h.unit(25, TIGHT_ROWS)
+        if g.is_resolved(units[0], _TIGHT_UNITS) and h.is_resolved(units[1], _TIGHT_UNITS):
+            words = g.quantized(units[0])
+            words <<= 25
+            words += h.quantized(units[1], least=1)
+            words <<= 13
+            words += 1
+            return Words(words[:, None], ((0, 38, 0), (0, 13, 25), (0, 0, 13)), *units, TIGHT_ROWS)
+    units = g.unit(_EXACT_BITS, n_rows), h.unit(min(63 - count_bits, _EXACT_BITS), n_rows)
+    if h.is_resolved(units[1], _UNITS):
+        parts = [(h.quantized(units[1], least=1) << count_bits) + 1, g.quantized(units[0])]
+        fields = (1, 0, 0), (0, count_bits, 0), count
+    else:
+        units = units[0], h.unit(_EXACT_BITS, n_rows)
+        parts = [np.ones(gradient.shape, np.int64), g.quantized(units[0]), h.quantized(units[1], 1)]
+        fields = (1, 0, 0), (2, 0, 0), (0, 0, 0)
+    return Words(np.stack(parts, axis=1), fields, *units, n_rows)

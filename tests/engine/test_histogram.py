@@ -1,0 +1,117 @@
+"""The histogram learner against a naive second-order search, and its bins against its thresholds."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from skensemble._engine import HistogramLearner, Rules
+from skensemble._engine.histogram import learner, sums
+from tests.engine import oracle
+from tests.engine.problems import assert_same_tree
+
+
+def make_round(seed, n_rows=120):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack(
+        [
+            rng.integers(0, 5, n_rows),
+            rng.normal(size=n_rows).round(1),
+            rng.integers(-2, 3, n_rows) * (rng.random(n_rows) < 0.4),
+            np.zeros(n_rows),
+        ]
+    )
+    if seed % 2:
+        X[rng.random(X.shape) < 0.15] = np.nan
+    gradient = rng.normal(size=(2, n_rows)) + np.nan_to_num(X[:, 0]) % 2
+    hessian = None if seed % 3 == 0 else rng.uniform(0.1, 1, (2, n_rows))
+    weight = [None, rng.random(n_rows), 1.0 * (rng.random(n_rows) < 0.7)][seed // 3 % 3]
+    return X, gradient, hessian, weight
+
+
+def naive_partition(X, g, h, w, rules, is_categorical):
+    """Grow best-first, and return the rows of each leaf."""
+
+    def worth(rows):
+        return g[rows].sum() ** 2 / (h[rows].sum() + rules.l2)
+
+    def best(rows):
+        cuts = [
+            (worth(rows[left]) + worth(rows[~left]) - worth(rows), rows[left], rows[~left])
+            for x, by_level in zip(X[rows].T, is_categorical, strict=True)
+            for left in oracle.partitions(x, by_level)
+            if min(left.sum(), (~left).sum()) >= rules.min_samples_leaf
+        ]
+        return max(cuts, key=lambda cut: cut[0], default=(0,))
+
+    leaves = [np.flatnonzero(w)]
+    while len(leaves) < rules.max_leaf_nodes:
+        cuts = [best(rows) for rows in leaves]
+        leaf = np.argmax([cut[0] for cut in cuts])
+        if cuts[leaf][0] <= 0:
+            break
+        leaves[leaf : leaf + 1] = cuts[leaf][1:]
+    return leaves
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_trees_are_those_of_a_naive_best_first_search(seed):
+    X, gradient, hessian, weight = make_round(seed)
+    n_levels = np.array([5 * (seed >= 9), 0, 0, 0])
+    limits = {} if seed >= 9 else {"min_samples_leaf": 5, "l2": seed % 4}
+    rules = Rules(max_leaf_nodes=7, **limits)
+    fits, sparse_fits = (
+        HistogramLearner(data, n_levels, rules, 255, weight).grow(gradient, hessian, weight, [0, 1])
+        for data in (X, sparse.csr_array(X))
+    )
+    w = np.ones(len(X)) if weight is None else weight
+    for number, (tree, leaves) in enumerate(fits):
+        assert_same_tree(tree, sparse_fits[number].tree)
+        np.testing.assert_array_equal(leaves, oracle.leaves(tree, X))
+        g, h = gradient[number] * w, w if hessian is None else hessian[number] * w
+        expected = naive_partition(X, g, h, w, rules, n_levels > 0)
+        assert len(expected) == tree.n_leaves
+        for rows in expected:
+            step = -g[rows].sum() / (h[rows].sum() + rules.l2)
+            np.testing.assert_allclose(tree.value[leaves[rows], 0], step)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_row_is_binned_where_the_thresholds_send_it(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.normal(size=400), rng.integers(0, 90, 400), rng.pareto(1, 400)])
+    X[rng.random(X.shape) < 0.1] = [np.nan, 0][seed % 2]
+    X[:4, 0] = np.inf, np.inf, -np.inf, -np.inf
+    weight = rng.random(400) * (rng.random(400) < 0.7)
+    grower = HistogramLearner(X, np.array([0, 90, 0]), Rules(max_leaf_nodes=40), 16, weight)
+    ((tree, leaves),) = grower.grow(rng.normal(size=(1, 400)) + (X[:, 1] > 40), None, weight, [0])
+    np.testing.assert_array_equal(leaves, oracle.leaves(tree, X))
+    assert len(set(tree.threshold[(tree.feature == 2) & ~tree.is_leaf])) <= 16
+
+
+def test_tight_words_and_threads_find_the_same_splits(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 20, (30_000, 5)).astype(float)
+    gradient = np.sin(X[:, :3]).sum(axis=1)[None] + rng.normal(size=(1, len(X)))
+    hessian = rng.uniform(0.1, 1, gradient.shape)
+
+    def grown(n_threads):
+        grower = HistogramLearner(
+            X, np.zeros(5), Rules(max_leaf_nodes=12), 255, None, n_threads=n_threads
+        )
+        return grower.grow(gradient, hessian, None, [0])[0].tree
+
+    monkeypatch.setattr(sums, "_WORTH_A_THREAD", 1000)
+    tight = grown(1)
+    assert_same_tree(tight, grown(3))
+    monkeypatch.setattr(learner, "_TIGHT_FROM_ROWS", 10**9)
+    assert_same_tree(tight, grown(1))
+
+
+def test_an_outlier_does_not_erase_the_other_gradients():
+    x = np.arange(20_000) % 100.0
+    gradient = np.where(x < 30, -1.0, 1.0)[None]
+    gradient[0, 99] = 1e11
+    X = np.column_stack([x, np.arange(len(x)) == 99])
+    grower = HistogramLearner(X, np.zeros(2), Rules(max_leaf_nodes=3), 255, None)
+    ((tree, leaves),) = grower.grow(gradient, np.ones_like(gradient), None, [0])
+    np.testing.assert_allclose(tree.value[leaves, 0], -gradient[0])
