@@ -42,6 +42,8 @@ def differences(ours, theirs):
                 yield f"**{name} is missing"
         elif name not in ours:
             yield f"{name} is missing"
+        elif stock.default is Parameter.empty:
+            continue  # Existing calls pass it, so a default of ours changes none of them.
         elif repr(ours[name].default) != repr(OUR_DEFAULTS.get(name, stock.default)):
             yield f"{name} defaults to {ours[name].default!r}, not {stock.default!r}"
     for name in ours.keys() - theirs.keys():
