@@ -60,6 +60,9 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"sample_weight.shape == {source.shape}, expected {(n_rows,)}!")
     weights = np.ascontiguousarray(_floats(source, "sample_weight"))
     _check_weights(weights, "sample_weight")
+    with np.errstate(over="ignore"):
+        if np.isinf(weights.sum()):
+            raise ValueError("The sum of sample_weight is too large for float64. Scale it down.")
     return weights
 
 

@@ -139,6 +139,7 @@ def test_weights():
         ([1, -1], "Negative values.*sample_weight"),
         ([1, nan], "sample_weight contains NaN"),
         ([1, np.inf], "sample_weight contains infinity"),
+        ([1e308, 1e308], "sum of sample_weight is too large"),
         ([0, 0], "weight.*zero"),
         ([1, 1, 1], r"expected \(2,\)"),
         ([[1], [1]], "1D array or scalar"),
