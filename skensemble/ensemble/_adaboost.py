@@ -18,6 +18,7 @@ from skensemble.ensemble._adaboost_base import BaseAdaBoost, Verdict
 from skensemble.ensemble._adaboost_members import class_indices
 from skensemble.ensemble._staged import iter_leaves
 from skensemble.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
+from skensemble.tree._interop import passes_for_stock
 from skensemble.tree._outputs import logarithm
 
 # An error this close to that of guessing equals it but for rounding.
@@ -27,6 +28,7 @@ _ROUNDING = 1e-12
 _MEDIAN_BLOCK = 1 << 17
 
 
+@passes_for_stock
 @parameters(
     estimator="""The classifier that each member is a clone of. Its `fit` must take
     `sample_weight`. None means a tree with one split."""
@@ -184,6 +186,7 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
         yield from map(self._probabilities, self.staged_decision_function(X))
 
 
+@passes_for_stock
 @parameters(
     estimator="The regressor that each member is a clone of. None means a tree of depth 3.",
     loss=Param(

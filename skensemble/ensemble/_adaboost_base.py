@@ -127,7 +127,7 @@ class BaseAdaBoost(RoutingNotSupportedMixin, MemberSequence, Ensemble, metaclass
                     break
                 if not _reweigh(weight, verdict.factors, index):
                     break
-        vars(self).update(state())
+        self.__dict__.update(state())
         return self
 
     def _read(self, X: Any) -> Any:
@@ -152,7 +152,7 @@ class BaseAdaBoost(RoutingNotSupportedMixin, MemberSequence, Ensemble, metaclass
     def _cached_by_says(self, name: str, trees: list[Tree], build: Callable[[], Built]) -> Built:
         """As `_cached`, but also following edits of `estimator_weights_`."""
         says = self._says().tobytes()
-        latest = self._cached(name, trees, dict)
+        latest: dict[bytes, Built] = self._cached(name, trees, dict)
         if (built := latest.get(says)) is None:
             latest.clear()
             built = latest[says] = build()

@@ -141,7 +141,7 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
         raw = self._start_raw(X, n_rows)
         self._loss = self._loss.adapt(target, as_seen_by_loss(raw), weight)
 
-        n_used = n_rows if weight is None else np.count_nonzero(weight)
+        n_used = n_rows if weight is None else int(np.count_nonzero(weight))
         rules = make_rules(self, self._schema, n_used)
         self.max_features_ = count_features(self.max_features, self._schema.n_features)
         booster = Booster(
@@ -159,12 +159,12 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
         def after_round(index: int, trees: list[Tree]) -> bool:
             stop = record.add(trees)
             if monitor is not None:
-                vars(self).update(record.attributes())
+                self.__dict__.update(record.attributes())
                 stop |= bool(monitor(index, self, {"i": index, "X": X, **_monitored(booster)}))
             return stop
 
         self._boost(booster, range(n_fitted, self.n_estimators), after_round, record.attributes)
-        vars(self).update(record.attributes())
+        self.__dict__.update(record.attributes())
         return self
 
     def _check_target(self, y: np.ndarray) -> None:

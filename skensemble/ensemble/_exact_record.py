@@ -47,6 +47,7 @@ class ExactRecord:
         self._template = DecisionTreeRegressor(
             **{name: getattr(model, name) for name in _TREE_PARAMETERS}
         )
+        self._template._is_boosted = True  # For the view that other tools read as `tree_`.
         self._members = model.estimators_.ravel().tolist()
         self._new_trees: list[Tree] = []
 

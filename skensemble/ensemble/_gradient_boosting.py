@@ -24,9 +24,11 @@ from skensemble.ensemble._boosting import (
     BoostedRegressor,
 )
 from skensemble.ensemble._exact_base import BaseGradientBoosting
+from skensemble.tree._interop import passes_for_stock
 from skensemble.tree._outputs import logarithm
 
 
+@passes_for_stock
 @parameters(
     loss=Param(
         [one_of("log_loss", "exponential")],
@@ -138,7 +140,7 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
         probabilities[codes] = predicted.T
         return self._loss.link(probabilities[-self.n_trees_per_iteration_ :]).T
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithm of `predict_proba`."""
         return logarithm(self.predict_proba(X))
 
@@ -147,6 +149,7 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
         yield from self._staged_raw_predict(X)
 
 
+@passes_for_stock
 @parameters(
     loss=Param(
         [one_of("squared_error", "absolute_error", "huber", "quantile")],

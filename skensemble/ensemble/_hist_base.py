@@ -217,7 +217,7 @@ class BaseHistGradientBoosting(BaseBoosting):
             return {"_trees": list(self._trees), **(board.attributes() if board else {})}
 
         self._boost(booster, range(len(self._trees), self.max_iter), after_round, attributes)
-        vars(self).update(attributes())
+        self.__dict__.update(attributes())
         return self
 
     def _check_validation_arguments(self, X_val: Any, y_val: Any) -> None:
@@ -254,7 +254,6 @@ class BaseHistGradientBoosting(BaseBoosting):
             rules,
             self.max_bins,
             weight,
-            self._seed,
             n_threads=n_threads(self.n_jobs),
         )
         raw = self._start_raw(None, len(y))

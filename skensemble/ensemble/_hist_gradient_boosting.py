@@ -25,9 +25,11 @@ from skensemble._losses import (
 from skensemble.ensemble._boosting import BoostedClassifier, BoostedRegressor
 from skensemble.ensemble._hist_base import BaseHistGradientBoosting
 from skensemble.ensemble._labels import clone_for_codes
+from skensemble.tree._interop import passes_for_stock
 from skensemble.tree._outputs import multiply_weights
 
 
+@passes_for_stock
 @parameters(
     loss=Param(
         [one_of("log_loss"), Loss],
@@ -126,6 +128,7 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
             yield raw[:, 0] if raw.shape[1] == 1 else raw
 
 
+@passes_for_stock
 @parameters(
     loss=Param(
         [

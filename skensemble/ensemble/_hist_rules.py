@@ -7,12 +7,16 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from skensemble._common.compat import check_monotonic_cst
 from skensemble._engine import Rules
 from skensemble.ensemble._rounds import max_leaf_value
 from skensemble.tree._members import make_rules
 from skensemble.tree._parameters import TreeParameters
+
+# As in scikit-learn and LightGBM, rows whose class is all but certain get no leaf of their own.
+_MIN_CLASS_HESSIAN = 1e-3
 
 
 def histogram_rules(model: Any, weight_exponent: int) -> Rules:
@@ -35,6 +39,7 @@ def histogram_rules(model: Any, weight_exponent: int) -> Rules:
     return replace(
         make_rules(tree, schema, n_rows=0),  # No limit here is a share of the rows.
         l2=l2,
+        min_hessian=_MIN_CLASS_HESSIAN if is_classifier(model) else 0.0,
         max_step=max_leaf_value(model._loss, model.learning_rate),
         interactions=_interaction_groups(model.interaction_cst, schema.n_features),
     )

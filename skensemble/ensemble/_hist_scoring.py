@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
+from skensemble._common.compat import num_samples
 from skensemble._common.frames import take
 from skensemble._losses import weighted_mean
 from skensemble.ensemble._early_stopping import least_gain, stratified_rows
@@ -94,10 +95,15 @@ class Scoreboard:
         if self._scorer is None:
             return -weighted_mean(model._loss.value(rows.y, as_seen_by_loss(raw)), rows.weight)
 
+        def raw_predict(X: Any) -> np.ndarray:
+            if X is rows.X:
+                return raw.T.copy()
+            return model._raw_predict(X) if model._trees else model._start_raw(X, num_samples(X)).T
+
         # A twin that knows these rows' scores. Walking all trees in each round would be quadratic.
         twin = object.__new__(type(model))
         vars(twin).update(vars(model))
-        twin._raw_predict = lambda X: raw.T.copy() if X is rows.X else model._raw_predict(X)
+        twin._raw_predict = raw_predict
         y = model.classes_[rows.y.astype(np.intp)] if is_classifier(model) else rows.y
         weights = {} if rows.weight is None else {"sample_weight": rows.weight}
         return self._scorer(twin, rows.X, y, **weights)

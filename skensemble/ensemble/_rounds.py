@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble import _engine
-from skensemble._engine import ExactLearner, Fit, Tree
+from skensemble._engine import ExactLearner, Fit, HistogramLearner, Tree
+from skensemble._engine.monotonic import child_bounds
 from skensemble._losses import Loss
 from skensemble._losses.statistics import leaf_ratios
 
@@ -32,7 +32,7 @@ class Booster:
     validation rows are scored without a second copy of the data.
     """
 
-    learner: "ExactLearner | _engine.HistogramLearner"
+    learner: ExactLearner | HistogramLearner
     loss: Loss
     y: np.ndarray
     weight: np.ndarray | None
@@ -62,7 +62,7 @@ class Booster:
         gradient = gradient.reshape(self.raw.shape)
         hessian = None if hessian is None else hessian.reshape(self.raw.shape)
 
-        if not isinstance(self.learner, ExactLearner):
+        if isinstance(self.learner, HistogramLearner):
             fits = self.learner.grow(gradient, hessian, self.bag, seeds)
             newton: list[np.ndarray | None] = [None] * n_columns
         else:
@@ -131,14 +131,11 @@ def _make_monotonic(tree: Tree, steps: np.ndarray, monotonic: np.ndarray) -> np.
 
     # Missing against present, whose threshold is infinite, has no order to keep.
     signs = monotonic[tree.feature] * (tree.threshold < np.inf)
-    lower, upper = np.full(tree.n_nodes, -np.inf), np.full(tree.n_nodes, np.inf)
+    bounds = np.repeat([[-np.inf], [np.inf]], tree.n_nodes, axis=1)
     for nodes in layers:
-        left, sign = nodes + tree.step[nodes], signs[nodes]
-        low, high = left + (sign < 0), left + (sign >= 0)
-        in_order = means[low] <= means[high]
-        middle = np.where(in_order, (means[low] + means[high]) / 2, means[nodes])
-        middle = middle.clip(lower[nodes], upper[nodes])
-        lower[low], upper[high] = lower[nodes], upper[nodes]
-        upper[low] = np.where(sign, middle, upper[nodes])
-        lower[high] = np.where(sign, middle, lower[nodes])
-    return steps.clip(lower, upper)
+        left = nodes + tree.step[nodes]
+        sides = means[[left, left + 1]]
+        # Children in the wrong order meet at their weighted mean, which moves the fewest rows.
+        sides = np.where(signs[nodes] * (sides[1] - sides[0]) < 0, means[nodes], sides)
+        bounds[:, left], bounds[:, left + 1] = child_bounds(bounds[:, nodes], signs[nodes], *sides)
+    return steps.clip(*bounds)
