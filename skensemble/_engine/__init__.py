@@ -6,10 +6,10 @@ The path of the data is encode -> search -> grow -> assemble -> Tree -> predict.
 from skensemble._engine.columns import Columns, encode
 from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram import HistogramLearner
-from skensemble._engine.learners import ExactLearner, Fit
+from skensemble._engine.learners import ExactLearner
 from skensemble._engine.predict import Predictor
 from skensemble._engine.prune import pruning_path
-from skensemble._engine.task import Matrix, Rules, Sample, Target
+from skensemble._engine.task import Fit, Matrix, Rules, Sample, Target
 from skensemble._engine.tree import Tree
 
 __all__ = [

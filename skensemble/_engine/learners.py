@@ -1,19 +1,16 @@
 """Grow the exact trees of one boosting round after another, on data that is encoded once."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
 
-from skensemble._engine.columns import encode
+import numpy as np
+
+from skensemble._engine.columns import Columns, encode
 from skensemble._engine.grow import batch_size, grow
+from skensemble._engine.histogram.exact import ShallowLearner, suits
 from skensemble._engine.predict import Predictor
 from skensemble._engine.segments import Array
-from skensemble._engine.task import Matrix, Rules, Sample, Target
-from skensemble._engine.tree import Tree
-
-
-class Fit(NamedTuple):
-    tree: Tree
-    leaves: Array  # the storage index of each row's leaf
+from skensemble._engine.task import Fit, Matrix, Rules, Sample, Target
 
 
 class ExactLearner:
@@ -26,17 +23,42 @@ class ExactLearner:
         n_classes: tuple[int, ...] | None = None,
         splitter: str = "best",
     ) -> None:
-        self._X, self._columns = X, encode(X, n_levels, splitter)
+        self._X, self._n_levels, self._splitter = X, n_levels, splitter
         self._rules, self._criterion, self._n_classes = rules, criterion, n_classes
+        # With two classes, Gini impurity is twice the variance of the labels.
+        self._is_gini = (
+            criterion == "gini" and n_classes == (2,) and not rules.min_impurity_decrease
+        )
+        is_variance = criterion == "squared_error" or self._is_gini
+        is_shallow = is_variance and splitter == "best" and suits(X, rules)
+        self._shallow = ShallowLearner(X, n_levels, rules) if is_shallow else None
 
     def grow(self, y: Array, weight: Array | None, seeds: Sequence[int]) -> list[Fit]:
         """Grow one tree for each row of `y`, which is (trees, rows)."""
-        trees: list[Tree] = []
-        at_once = batch_size(self._columns, self._columns.n_rows)
+        if self._shallow is None:
+            return self._grow_by_depth(y, weight, seeds)
+        fits = []
+        for number, fit in enumerate(self._shallow.grow(y, weight, seeds)):
+            if fit is None:
+                own = slice(number, number + 1)
+                (fit,) = self._grow_by_depth(y[own], weight, seeds[own])
+            elif self._is_gini:
+                share = fit.tree.value.clip(0, 1)
+                value, impurity = np.hstack([1 - share, share]), 2 * fit.tree.impurity
+                fit = Fit(fit.tree.replace(value=value, impurity=impurity), fit.leaves)
+            fits.append(fit)
+        return fits
+
+    @cached_property
+    def _columns(self) -> Columns:
+        return encode(self._X, self._n_levels, self._splitter)
+
+    def _grow_by_depth(self, y: Array, weight: Array | None, seeds: Sequence[int]) -> list[Fit]:
+        fits, at_once = [], batch_size(self._columns, self._columns.n_rows)
         for first in range(0, len(y), at_once):
             batch = slice(first, first + at_once)
             target = Target(self._criterion, y[batch].reshape(-1, 1), self._n_classes)
             samples = [Sample(int(seed), weight) for seed in seeds[batch]]
-            trees += grow(self._columns, target, samples, self._rules)
-        leaves = Predictor(trees).leaves(self._X).T
-        return [Fit(*fit) for fit in zip(trees, leaves, strict=True)]
+            trees = grow(self._columns, target, samples, self._rules)
+            fits += map(Fit, trees, Predictor(trees).leaves(self._X).T)
+        return fits

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from math import inf
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from skensemble._engine.segments import Array
+from skensemble._engine.tree import Tree
 
 # A 2-D float array, or a canonical float CSR or CSC matrix. NaN is missing; a categorical column
 # holds level codes.
@@ -51,3 +52,10 @@ class Rules:
     max_step: float = inf  # the most that a leaf may predict, either way
     min_hessian: float = 0.0  # the least in a leaf, in units of a typical row's weight
     interactions: Array | None = None  # (groups, features): which features may share a branch
+
+
+class Fit(NamedTuple):
+    """A tree of a boosting round, and the storage index of the leaf that each row ends in."""
+
+    tree: Tree
+    leaves: Array

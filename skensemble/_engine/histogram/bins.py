@@ -17,7 +17,7 @@ from skensemble._engine.task import Matrix
 # In a column of many levels, those with fewer rows than this count as missing.
 _RARE_ROWS = 3
 # With at most this share of non-zeros, summing only those is faster.
-_SPARSE_DENSITY = 0.25
+SPARSE_DENSITY = 0.25
 _BINNED_AT_ONCE = 1 << 18
 _HEAVIEST = 0.5  # the largest share of the weight that one value counts for in the quantiles
 
@@ -27,6 +27,8 @@ class Cells:
     feature: Array  # (columns,)
     width: Array  # (columns,) the number of cells
     has_missing: Array  # (columns,)
+    is_merged: Array  # (columns,) whether some bin holds several values
+    resolution: Array  # (columns,) the smallest gap between two values
     n_numeric: int  # columns
     # (cells,) the threshold that follows a numeric bin, or a categorical bin's level. NaN: missing.
     edge: Array
@@ -96,7 +98,7 @@ def bin_columns(
     if weight is not None:
         weight = weight / weight.max()
     binner = _Binner(is_categorical, max_bins, min_rows)
-    if is_sparse(X, _SPARSE_DENSITY):
+    if is_sparse(X, SPARSE_DENSITY):
         return _bin_sparse(X, binner, weight)
     parts, width = [], max(1, _BINNED_AT_ONCE // len(X))
     for first in range(0, X.shape[1], width):
@@ -189,7 +191,9 @@ class _Binner:
         edges[ranges(starts_of(n_bins + has_missing), n_bins)] = edge
         most_rows = np.maximum.reduceat(rows, scales.first)
         can_split = np.add.reduceat(rows, scales.first) - most_rows >= self._min_rows
-        self._parts.append((n_bins + has_missing, has_missing, can_split & (n_bins > 0), edges))
+        can_split &= n_bins > 0
+        facts = n_bins + has_missing, has_missing, n_bins < n_present, scales.resolution
+        self._parts.append((can_split, edges, *facts))
         return bins.astype(narrowest(n_bins.max()))
 
     def _closes_bin(self, mass: Array, n_present: Array, is_categorical: Array) -> Array:
@@ -209,8 +213,9 @@ class _Binner:
         return where(closes)
 
     def cells(self) -> Cells:
-        width, has_missing, can_split, edges = map(np.concatenate, zip(*self._parts, strict=True))
+        can_split, edges, *facts = map(np.concatenate, zip(*self._parts, strict=True))
         numeric = where(can_split & ~self.is_categorical)
         kept = np.concatenate([numeric, where(can_split & self.is_categorical)])
-        edge = edges[ranges(starts_of(width)[kept], width[kept])]
-        return Cells(kept, width[kept], has_missing[kept], len(numeric), edge)
+        width, has_missing, is_merged, resolution = (fact[kept] for fact in facts)
+        edge = edges[ranges(starts_of(facts[0])[kept], width)]
+        return Cells(kept, width, has_missing, is_merged, resolution, len(numeric), edge)

@@ -47,6 +47,7 @@ class Layout:
         # Missing alone on the left mirrors an earlier cut; those cells only start the sums.
         self.mirrors = self.starts[len(numeric) :]
         self.source = cells.first[self.column] + self.bin if len(again) else None
+        self.edge = cells.edge[cells.first[self.column] + self.bin]
         self.missing_bin = np.where(cells.has_missing, cells.width - 1, -1)
 
 
@@ -55,7 +56,7 @@ class Limits:
     """For each node, in the units of its tree's words."""
 
     min_rows: int
-    l2: Array
+    l2: Array | None
     min_hessian: Array | None
     noise: Array  # the gain that one random level brings
     allowed: Array | None = None  # (nodes, columns)
@@ -68,36 +69,41 @@ def steps(gradient: Array, hessian: Array, bounds: Array) -> Array:
     return np.clip(-gradient / hessian, bounds[0], bounds[1])
 
 
-def best_cuts(
-    layout: Layout, histograms: Array, totals: Array, limits: Limits
-) -> tuple[Array, Array, Array, dict[int, Array]]:
-    """Return each node's gain (0 if it has no cut), its cell, and the sums (nodes, 3) on its left.
+@dataclass(eq=False)
+class Found:
+    """The best cut of each node."""
 
-    For nodes that cut a categorical column, also return the bins that go left.
-    """
-    every = np.arange(len(histograms))
-    gain, cell, left = np.zeros(len(every)), np.zeros(len(every), np.intp), np.empty(totals.shape)
+    gain: Array  # 0 if it is within rounding, negative if no cut is allowed
+    cell: Array
+    left: Array  # (nodes, fields) the sums on its left
+    listed: dict[int, Array]  # for nodes that cut a categorical column, the bins that go left
+
+
+def best_cuts(layout: Layout, histograms: Array, totals: Array, limits: Limits) -> Found:
     if layout.n_cuts:
         cuts = histograms[..., : layout.n_cuts]
-        score, whole = _scores(cuts, totals, limits, layout.column[: layout.n_cuts])
+        score, whole = scores(cuts, totals, limits, layout.column[: layout.n_cuts])
         if len(layout.mirrors):
             score[:, layout.mirrors] = 0
         gain, cell = _best(score, whole)
-        left = cuts[every, :, cell]
-    listed = {}
+        found = Found(gain, cell, cuts[np.arange(len(cuts)), :, cell], {})
+    else:
+        found = Found(-np.ones(len(totals)), np.zeros(len(totals), np.intp), totals.copy(), {})
     if len(layout.level_widths):
         levels = _Levels(layout, histograms[..., layout.n_cuts :], totals, limits)
-        for node in where(levels.gain > gain * (1 + _TIE)).tolist():
-            gain[node] = levels.gain[node]
-            cell[node], left[node], listed[node] = levels.cut(node)
-    return gain, cell, left, listed
+        for node in where(levels.gain > found.gain + _TIE * np.abs(found.gain)).tolist():
+            found.gain[node] = levels.gain[node]
+            found.cell[node], found.left[node], found.listed[node] = levels.cut(node)
+    return found
 
 
-def _scores(left: Array, totals: Array, limits: Limits, column: Array) -> tuple[Array, Array]:
-    """Return the score of each cut, or 0 if it is not allowed, and that of each whole node."""
-    g_left, h_left, n_left = left.transpose(1, 0, 2)
-    g, h, n = totals.T[..., None]
-    l2 = limits.l2[:, None]
+def scores(left: Array, totals: Array, limits: Limits, column: Array) -> tuple[Array, Array]:
+    """Return the score of each cut, or 0 if it is not allowed, and that of each whole node.
+
+    `left` is (nodes, fields, cuts), and `column` tells each cut's column.
+    """
+    g_left, h_left, n_left = left[:, 0], left[:, 1], left[:, 2]
+    g, h, n = totals[:, :1], totals[:, 1:2], totals[:, 2:3]
     valid = n_left >= limits.min_rows
     valid &= n_left <= n - limits.min_rows
     if limits.min_hessian is not None:
@@ -106,18 +112,19 @@ def _scores(left: Array, totals: Array, limits: Limits, column: Array) -> tuple[
     if limits.allowed is not None:
         valid &= gather(limits.allowed, column, axis=1)
     g_right, h_right = g - g_left, h - h_left
-    if l2.any():
-        h_left, h_right = h_left + l2, h_right + l2
+    if limits.l2 is not None:
+        h_left, h_right, h = (side + limits.l2[:, None] for side in (h_left, h_right, h))
     if limits.bounds is None:
         score = g_left * g_left
+        score += 1e-100  # a cut that is allowed scores above zero
         score /= h_left
         g_right *= g_right
         g_right /= h_right
         score += g_right
-        whole = g * g / (h + l2)
+        whole = g * g / h
     else:
         assert limits.direction is not None
-        sides = (g_left, h_left), (g_right, h_right), (g, h + l2)
+        sides = (g_left, h_left), (g_right, h_right), (g, h)
         values = [steps(*side, limits.bounds[..., None]) for side in sides]
         valid &= gather(limits.direction, column) * (values[1] - values[0]) >= 0
         score, right, whole = (
@@ -131,12 +138,17 @@ def _scores(left: Array, totals: Array, limits: Limits, column: Array) -> tuple[
     return score, whole[:, 0]
 
 
+def tolerance_of(gain: Array, score: Array) -> Array:
+    """Return the width of a tie."""
+    return _TIE * np.abs(gain) + 1e-14 * score + 1e-50
+
+
 def _best(score: Array, whole: Array) -> tuple[Array, Array]:
     best = score.max(axis=1)
     gain = best - whole
-    tolerance = _TIE * gain + 1e-14 * best
-    cell = (score >= (best - tolerance)[:, None]).argmax(axis=1)
-    return gain * (gain > 8 * tolerance), cell
+    tolerance = tolerance_of(gain, best)
+    cell = (score >= np.maximum(best - tolerance, 1e-200)[:, None]).argmax(axis=1)
+    return gain * (gain > 8 * tolerance) - (best == 0), cell
 
 
 class _Levels:
@@ -146,13 +158,13 @@ class _Levels:
         self._layout, self._totals = layout, totals
         n_nodes, widths = len(own), layout.level_widths
         starts, column = starts_of(widths), layout.column[layout.n_cuts :]
-        g, h, n = totals.T[..., None]
+        g, h, n = totals.T[:3, :, None]
         deviation = own[:, 0] - own[:, 1] * (g / h)
         is_wide = widths > FEW_LEVELS + 1
         is_present = own[:, 2] > 0
         smoothing = is_wide.repeat(widths) * (_SMOOTHING_ROWS * h / n)
         step = deviation / (own[:, 1] + smoothing)
-        step /= np.sqrt(limits.noise[:, None] * n / h)
+        step /= np.sqrt(limits.noise[:, None] * n / h) + 1e-100
         present = where(is_present)
         sizes = np.add.reduceat(is_present, starts, axis=1, dtype=np.intp).ravel()
         present = gather(present, segment_argsort(level_order_keys(gather(step, present)), sizes))
@@ -160,21 +172,20 @@ class _Levels:
         places = ranges((np.arange(n_nodes)[:, None] * len(column) + starts).ravel(), sizes)
         self._cell = np.full(is_present.size, -1)
         self._cell[places] = present % len(column)
-        by_statistic = own.transpose(1, 0, 2).reshape(3, -1)
+        by_statistic = own.transpose(1, 0, 2).reshape(own.shape[1], -1)
         ordered = np.zeros(by_statistic.shape, np.int64)
         ordered[:, places] = gather(by_statistic, present, axis=1)
-        ordered = ordered.reshape(3, n_nodes, -1)
+        ordered = ordered.reshape(own.shape[1], n_nodes, -1)
         ordered[..., starts[1:]] -= totals.T[..., None].astype(np.int64)
         self._left = ordered.cumsum(axis=-1).astype(np.float64).transpose(1, 0, 2)
-        score, whole = _scores(self._left, totals, limits, column)
+        score, whole = scores(self._left, totals, limits, column)
         if is_wide.any():
             explained = deviation * deviation / np.maximum(own[:, 1], 1)
             explained = np.add.reduceat(explained, starts, axis=1)
             chance = chance_freedom(sizes.reshape(n_nodes, -1)) * limits.noise[:, None]
             credit = np.where(is_wide, np.fmax(1 - chance / explained, 0), 1)
-            score -= whole[:, None]
-            score *= credit.repeat(widths, axis=1)
-            score += whole[:, None]
+            credit = credit.repeat(widths, axis=1)
+            score = (whole[:, None] + (score - whole[:, None]) * credit) * (score * credit > 0)
         self.gain, self._last = _best(score, whole)
         self._starts, self._slot = starts, owners(widths)
 

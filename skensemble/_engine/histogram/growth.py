@@ -2,12 +2,18 @@
 
 import heapq
 from dataclasses import dataclass
+from functools import cached_property
 from math import frexp, inf, ldexp
 
 import numpy as np
 
+from skensemble._engine.frontier import Nodes
+from skensemble._engine.histogram.bins import Cells
+from skensemble._engine.histogram.cuts import Layout
 from skensemble._engine.histogram.sums import Rows
-from skensemble._engine.segments import Array
+from skensemble._engine.search.choice import NO_LEVELS
+from skensemble._engine.segments import Array, starts_of
+from skensemble._engine.tree import Tree, read_only
 
 
 @dataclass(eq=False, slots=True)
@@ -20,12 +26,15 @@ class Node:
     lower: float = -inf
     upper: float = inf
     groups: Array | None = None  # the interaction groups that the path has kept to
+    label: int = 0  # what marks its rows, where cuts inside bins are searched
     histogram: Array | None = None
     # The best cut:
     gain: float = 0.0
     cell: int = 0
     left_sums: list[float] | None = None
     listed: Array | None = None
+    gap: tuple[float, float] | None = None  # the values on its two sides, if they are known
+    has_missing: bool = True  # False if the node is known to have no missing value in the column
     children: "tuple[Node, Node] | None" = None
 
 
@@ -33,7 +42,8 @@ class Growth:
     """Takes splits in strict best-first order, although leaves may be expanded ahead of it."""
 
     def __init__(self, root: Node, max_leaves: int) -> None:
-        self.nodes, self.parents = [root], []  # storage order, and the places of the split nodes
+        self.nodes = [root]  # in storage order
+        self.parents: list[int] = []  # the places of the nodes that were split, in turn
         self.splits_left = max_leaves - 1
         self._waiting: list[tuple[float, int]] = []
         self._offer(0)
@@ -53,7 +63,7 @@ class Growth:
             place = self._waiting[0][1]
             children = self.nodes[place].children
             if children is None:
-                best = heapq.nsmallest(1 + int(boldness * self.splits_left), self._waiting)
+                best = sorted(self._waiting)[: 1 + int(boldness * self.splits_left)]
                 return [self.nodes[at] for _, at in best if self.nodes[at].children is None]
             heapq.heappop(self._waiting)
             self.splits_left -= 1
@@ -63,10 +73,69 @@ class Growth:
             self._offer(len(self.nodes) - 1)
         return []
 
-    def leaves(self, n_rows: int) -> Array:
-        """Return the place of each row's leaf."""
-        leaves, split = np.zeros(n_rows, np.intp), set(self.parents)
-        for place, node in enumerate(self.nodes):
-            if place and place not in split:
-                leaves[node.rows] = place
-        return leaves
+    @cached_property
+    def leaf_places(self) -> list[int]:
+        return sorted(set(range(len(self.nodes))).difference(self.parents))
+
+    @cached_property
+    def _leaves(self) -> Nodes:
+        rows = [self.nodes[place].rows for place in self.leaf_places]
+        sizes = np.array([len(some) for some in rows])
+        entries = np.arange(sizes[0]) if isinstance(rows[0], range) else np.concatenate(rows)
+        return Nodes(entries, sizes, starts_of(sizes), sizes[:0])
+
+    def leaves(self) -> Nodes:
+        """Return the finished tree's leaves, with row numbers as their entries."""
+        return self._leaves
+
+    def leaf_of_row(self, n_rows: int) -> Array:
+        leaf = np.empty(n_rows, np.intp)
+        leaf[self._leaves.entries] = self._leaves.spread(np.array(self.leaf_places))
+        return leaf
+
+    def counts(self) -> Array:
+        return np.array([node.sums[2] for node in self.nodes], np.float64)
+
+    def add_up(self, per_leaf: Array) -> Array:
+        """Return for each node the sum over its leaves."""
+        sums = [0.0] * len(self.nodes)
+        for place, value in zip(self.leaf_places, per_leaf.tolist(), strict=True):
+            sums[place] = value
+        for number in range(len(self.parents) - 1, -1, -1):
+            sums[self.parents[number]] = sums[2 * number + 1] + sums[2 * number + 2]
+        return np.array(sums)
+
+    def tree(
+        self,
+        cells: Cells,
+        layout: Layout,
+        weight: Array,
+        impurity: Array,
+        value: Array,
+        thresholds: Array | None = None,
+        depth_first: bool = True,
+    ) -> Tree:
+        """Write the finished tree. Without `thresholds`, each split lies at its bin's edge."""
+        n_nodes, count = len(self.nodes), self.counts().astype(np.int32)
+        split = [self.nodes[place] for place in self.parents]
+        parents, left = np.array(self.parents, np.intp), np.arange(1, n_nodes, 2)
+        cell = np.array([node.cell for node in split], np.intp)
+        column = layout.column[cell]
+        step, feature = np.zeros((2, n_nodes), np.int32)
+        threshold, missing_left = np.full(n_nodes, np.inf), np.zeros(n_nodes, bool)
+        step[parents], feature[parents] = left - parents, cells.feature[column]
+        threshold[parents] = layout.edge[cell] if thresholds is None else thresholds
+        # Where training saw no missing value, one would follow the larger child.
+        has_missing = cells.has_missing[column] & np.array([n.has_missing for n in split], bool)
+        is_larger = count[1::2] > count[2::2]
+        missing_left[parents] = np.where(has_missing, layout.missing_left[cell], is_larger)
+        level_node, level = [NO_LEVELS], [NO_LEVELS]
+        for place in sorted(p for p in self.parents if self.nodes[p].listed is not None):
+            node = self.nodes[place]
+            threshold[place], missing_left[place] = np.nan, False
+            first = cells.first[layout.column[node.cell]]
+            level.append(cells.edge[first + node.listed].astype(np.int32))
+            level_node.append(np.full(len(level[-1]), place, np.int32))
+        arrays = step, feature, threshold, missing_left, count, weight, impurity, value
+        listed = np.concatenate(level_node), np.concatenate(level)
+        return Tree(*map(read_only, (*arrays, *listed)), depth_first=depth_first)

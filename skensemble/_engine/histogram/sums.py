@@ -14,7 +14,7 @@ from scipy import sparse
 from skensemble._engine.histogram.bins import DenseBins, SparseBins
 from skensemble._engine.histogram.cuts import Layout
 from skensemble._engine.histogram.words import Words
-from skensemble._engine.segments import Array, gather, segment_cumsum
+from skensemble._engine.segments import Array, gather
 
 Rows = Array | range
 _ENTRIES_AT_ONCE = 1 << 16  # the cells and the ones of one product stay in cache
@@ -38,31 +38,38 @@ class Summer:
         entries = max(_ENTRIES_AT_ONCE, 16 * bins.cells.n_cells)
         self._rows_a_product = max(64, int(entries / max(bins.entries_a_row, 1)))
 
-    def histograms(self, words: Words, nodes: Sequence[tuple[int, Rows]]) -> Array:
-        """Return (nodes, 3, cells) for nodes given as (tree, rows), laid out as `Layout` says."""
-        n_entries = sum(len(rows) for _, rows in nodes) * self._bins.entries_a_row
-        n_shares = max(1, min(self._n_threads, int(n_entries // _WORTH_A_THREAD)))
-        if n_shares == 1 or self._pool is None:
-            return self._sum_share(words, nodes)
+    def fill(self, histograms: Array, words: Words, nodes: Sequence[tuple[int, Rows]]) -> None:
+        """Write the (nodes, fields, cells) sums of nodes given as (tree, rows); see `Layout`."""
+        n_shares = 1
+        if self._pool is not None:
+            n_entries = sum(len(rows) for _, rows in nodes) * self._bins.entries_a_row
+            n_shares = min(self._n_threads, int(n_entries // _WORTH_A_THREAD))
+        if n_shares <= 1 or self._pool is None:
+            self._sum_share(words, nodes, histograms)
+            return
         shares = [[(t, _share(rows, n, n_shares)) for t, rows in nodes] for n in range(n_shares)]
-        others = [self._pool.submit(self._sum_share, words, share) for share in shares[1:]]
-        histograms = self._sum_share(words, shares[0])
+        others = [self._pool.submit(self._sum_share, words, share, None) for share in shares[1:]]
+        self._sum_share(words, shares[0], histograms)
         for other in others:
             histograms += other.result()
-        return histograms
 
-    def _sum_share(self, words: Words, nodes: Sequence[tuple[int, Rows]]) -> Array:
-        histograms = self._sum(words, [(tree, rows[: words.max_rows]) for tree, rows in nodes])
-        step = words.max_rows * max(1, _CELLS_AT_ONCE // self._layout.n_cells)
-        for histogram, (tree, rows) in zip(histograms, nodes, strict=True):
-            for first in range(words.max_rows, len(rows), step):
-                starts = range(first, min(first + step, len(rows)), words.max_rows)
-                more = self._sum(words, [(tree, rows[at : at + words.max_rows]) for at in starts])
-                histogram += more.sum(axis=0) if len(more) > 1 else more[0]
+    def _sum_share(
+        self, words: Words, nodes: Sequence[tuple[int, Rows]], out: Array | None
+    ) -> Array:
+        most = words.max_rows
+        histograms = words.unpack(self._sum(words, [(t, rows[:most]) for t, rows in nodes]), out)
+        step = most * max(1, _CELLS_AT_ONCE // self._layout.n_cells)
+        for number, (tree, rows) in enumerate(nodes):
+            for first in range(most, len(rows), step):
+                starts = range(first, min(first + step, len(rows)), most)
+                more = words.unpack(
+                    self._sum(words, [(tree, rows[at : at + most]) for at in starts])
+                )
+                histograms[number] += more.sum(axis=0) if len(more) > 1 else more[0]
         return histograms
 
     def _sum(self, words: Words, nodes: Sequence[tuple[int, Rows]]) -> Array:
-        """As `histograms`, for nodes whose packed sums cannot overflow."""
+        """Return the packed (nodes, words, cells) sums of nodes too small to overflow them."""
         bins, layout = self._bins, self._layout
         sums = np.zeros((len(nodes), words.words.shape[1], bins.cells.n_cells), np.int64)
         totals = np.zeros(sums.shape[:2], np.int64)
@@ -87,10 +94,11 @@ class Summer:
         if layout.source is not None:
             sums = gather(sums, layout.source, axis=-1)
         if layout.n_cuts:
-            shape = (*totals.shape, len(layout.starts))
-            each = np.broadcast_to(totals[..., None], shape)
-            segment_cumsum(sums[..., : layout.n_cuts], layout.starts, each)
-        return words.unpack(sums)
+            # As in `segment_cumsum`, with the same total for every column.
+            sums[..., layout.starts[1:]] -= totals[..., None]
+            cuts = sums[..., : layout.n_cuts]
+            cuts.cumsum(axis=-1, out=cuts)
+        return sums
 
     def _matrix(self, cells: Array, ends: Array) -> tuple[sparse.csc_array, Array]:
         """Return the one-hot matrix of some rows, padded with empty columns, and a vector for it."""

@@ -25,10 +25,12 @@ class Words:
     gradient_unit: Array  # (trees,)
     hessian_unit: Array
     max_rows: int  # how many rows may be added up at once
+    magnitude_unit: float = 1.0  # of a fourth field, in units of the gradient
 
-    def unpack(self, sums: Array) -> Array:
-        """Turn (..., words, cells) sums into float64 (..., 3, cells)."""
-        unpacked = np.empty((*sums.shape[:-2], 3, sums.shape[-1]))
+    def unpack(self, sums: Array, unpacked: Array | None = None) -> Array:
+        """Turn (..., words, cells) sums into float64 (..., fields, cells)."""
+        if unpacked is None:
+            unpacked = np.empty((*sums.shape[:-2], len(self.fields), sums.shape[-1]))
         for statistic, (word, shift, bits) in enumerate(self.fields):
             field = sums[..., word, :]
             if shift:
@@ -40,19 +42,20 @@ class Words:
 class _Statistic:
     """One statistic of all rows, (trees, rows), and what limits its unit."""
 
-    def __init__(self, values: Array, magnitude: Array, probe: Array | slice) -> None:
-        self.values, self.total, self.largest = values, magnitude.sum(axis=1), magnitude.max(axis=1)
-        sample = magnitude[:, probe]
-        middle = sample.shape[1] // 2
-        self.typical = np.partition(sample, middle, axis=1)[:, middle]
+    def __init__(self, values: Array, magnitude: Array) -> None:
+        self.values, self._magnitude = values, magnitude
+        self.total, self.largest = magnitude.sum(axis=1), magnitude.max(axis=1)
 
     def unit(self, bits: int, max_rows: int) -> Array:
         """Return the unit in which no `max_rows` rows add up to 2**bits, rounding included."""
         most = np.minimum(self.total, self.largest * max_rows)
         return np.maximum(most / (2.0**bits - 2 * max_rows), np.finfo(np.float64).tiny)
 
-    def is_resolved(self, unit: Array, least: int) -> bool:
-        return bool(((self.typical >= least * unit) | (self.total == 0)).all())
+    def is_resolved(self, unit: Array, least: int, probe: Array | slice) -> bool:
+        """Tell whether half of the probed rows get `least` units, or need none."""
+        sample = self._magnitude[:, probe]
+        is_coarse = (sample < least * unit[:, None]) & (sample > 0)
+        return bool(2 * is_coarse.sum(axis=1).max() <= sample.shape[1])
 
     def quantized(self, unit: Array, least: int | None = None) -> Array:
         scaled = self.values / unit[:, None]
@@ -68,19 +71,21 @@ def pack(
     n_trees, n_rows = gradient.shape
     stride = max(1, (n_rows if isinstance(active, slice) else len(active)) // 128)
     probe = slice(None, None, stride) if isinstance(active, slice) else active[::stride]
-    g, count_bits = _Statistic(gradient, np.abs(gradient), probe), n_rows.bit_length()
+    g, count_bits = _Statistic(gradient, np.abs(gradient)), n_rows.bit_length()
     count = (0, 0, count_bits)
     if hessian is None:
         unit = g.unit(min(63 - count_bits, _EXACT_BITS), n_rows)
-        if g.is_resolved(unit, _UNITS):
+        if g.is_resolved(unit, _UNITS, probe):
             words = (g.quantized(unit) << count_bits) + 1
             fields = (0, count_bits, 0), count, count
             return Words(words[:, None], fields, unit, np.ones(n_trees), n_rows)
         hessian = np.ones_like(gradient)
-    h = _Statistic(hessian, hessian, probe)
+    h = _Statistic(hessian, hessian)
     if may_be_tight:
         units = g.unit(25, TIGHT_ROWS), h.unit(25, TIGHT_ROWS)
-        if g.is_resolved(units[0], _TIGHT_UNITS) and h.is_resolved(units[1], _TIGHT_UNITS):
+        if g.is_resolved(units[0], _TIGHT_UNITS, probe) and h.is_resolved(
+            units[1], _TIGHT_UNITS, probe
+        ):
             words = g.quantized(units[0])
             words <<= 25
             words += h.quantized(units[1], least=1)
@@ -88,7 +93,7 @@ def pack(
             words += 1
             return Words(words[:, None], ((0, 38, 0), (0, 13, 25), (0, 0, 13)), *units, TIGHT_ROWS)
     units = g.unit(_EXACT_BITS, n_rows), h.unit(min(63 - count_bits, _EXACT_BITS), n_rows)
-    if h.is_resolved(units[1], _UNITS):
+    if h.is_resolved(units[1], _UNITS, probe):
         parts = [(h.quantized(units[1], least=1) << count_bits) + 1, g.quantized(units[0])]
         fields = (1, 0, 0), (0, count_bits, 0), count
     else:
@@ -96,3 +101,30 @@ def pack(
         parts = [np.ones(gradient.shape, np.int64), g.quantized(units[0]), h.quantized(units[1], 1)]
         fields = (1, 0, 0), (2, 0, 0), (0, 0, 0)
     return Words(np.stack(parts, axis=1), fields, *units, n_rows)
+
+
+def pack_exactly(pull: Array, weight: Array | None, with_magnitude: bool) -> Words:
+    """Pack weighted deviations (trees, rows) as finely as float64 sums allow.
+
+    With `with_magnitude`, a fourth field holds their absolute values, rounded up.
+    """
+    n_trees, n_rows = pull.shape
+    g, count_bits = _Statistic(pull, np.abs(pull)), n_rows.bit_length()
+    shares_a_word = weight is None and not with_magnitude and count_bits <= 17
+    unit = g.unit(min(63 - count_bits, _EXACT_BITS) if shares_a_word else _EXACT_BITS, n_rows)
+    sums, count, hessian_unit = g.quantized(unit), (0, 0, count_bits), np.ones(n_trees)
+    if shares_a_word:
+        fields = (0, count_bits, 0), count, count
+        return Words(((sums << count_bits) + 1)[:, None], fields, unit, hessian_unit, n_rows)
+    words = np.ones((n_trees, 2 + (weight is not None), n_rows), np.int64)
+    words[:, 1], hessian = sums, count
+    if weight is not None:
+        h = _Statistic(weight[None], weight[None])
+        hessian_unit *= h.unit(_EXACT_BITS, n_rows)
+        words[:, 2], hessian = h.quantized(hessian_unit[:1], least=1), (2, 0, 0)
+    if not with_magnitude:
+        return Words(words, ((1, 0, 0), hessian, count), unit, hessian_unit, n_rows)
+    dropped = max(0, count_bits + _EXACT_BITS - 62)
+    words[:, 0] += ((np.abs(sums) >> dropped) + 1) << count_bits
+    fields4 = (1, 0, 0), hessian, count, (0, count_bits, 0)
+    return Words(words, fields4, unit, hessian_unit, n_rows, magnitude_unit=2.0**dropped)
