@@ -15,6 +15,7 @@ import numpy as np
 
 from skensemble._common import levels as level_sets
 from skensemble._common.columns import CellTypeError, ColumnError
+from skensemble._common.float32 import colliding_columns
 from skensemble._common.frames import check_names, check_width, set_or_remove, unique_names
 from skensemble._common.kinds import (
     FINITE_ONLY,
@@ -37,13 +38,15 @@ class Schema:
     `kinds[j]` is "number", "date", "duration", "text" or "empty" (all missing at fit, so never
     split on). `levels[j]` holds the value of each code of a categorical column, and is None for
     any other. Text is always categorical; the other kinds are when the user says so.
-    `has_missing[j]` tells whether the training column had a gap.
+    `has_missing[j]` tells whether the training column had a gap, and `collides[j]` whether
+    float32 would blur its values (None if no column's).
     """
 
     names: np.ndarray | None
     kinds: tuple[str, ...]
     levels: tuple[np.ndarray | None, ...]
     has_missing: np.ndarray
+    collides: np.ndarray | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the cached properties out.
@@ -101,6 +104,7 @@ class Schema:
             tuple(map(self.kinds.__getitem__, positions)),
             tuple(map(self.levels.__getitem__, positions)),
             self.has_missing[positions],
+            None if self.collides is None else self.collides[positions],
         )
 
     def coded(self) -> "Schema":
@@ -108,7 +112,7 @@ class Schema:
         if self.names is None and self._is_plain:
             return self
         codes = tuple(None if lv is None else np.arange(len(lv)) for lv in self.levels)
-        return Schema(None, ("number",) * self.n_features, codes, self.has_missing)
+        return Schema(None, ("number",) * self.n_features, codes, self.has_missing, self.collides)
 
     def describe(self, feature: int, threshold: float) -> Any:
         """A threshold in the column's own terms: a datetime (UTC), a timedelta or the number."""
@@ -216,9 +220,12 @@ def read_training(
         for j in np.flatnonzero(plain & np.isnan(matrix[0])):
             if (extend is None or extend.kinds[j] == "empty") and np.isnan(matrix[:, j]).all():
                 kinds[j] = "empty"
+    collides = colliding_columns(matrix)
     if extend is not None:
         has_missing |= extend.has_missing
-    return Schema(names, tuple(kinds), tuple(levels), has_missing), matrix
+        collides = collides if extend.collides is None else collides | extend.collides
+    flags = has_missing, collides if collides.any() else None
+    return Schema(names, tuple(kinds), tuple(levels), *flags), matrix
 
 
 def _assemble(

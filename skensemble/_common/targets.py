@@ -144,7 +144,7 @@ def _outputs(y: Any, n_rows: int, multi_output: bool) -> list[Any]:
     if sparse.issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported. Pass y.toarray().")
     given, y = y, y if is_frame(y) else _series_or_array(y, "y")
-    if isinstance(given, list | tuple) and y.dtype == object and set(map(type, y.flat)) == {str}:
+    if isinstance(given, list | tuple) and y.dtype == object and _is_text(y):
         y = y.astype(str)
     shape = y.shape
     if len(shape) not in (1, 2) or 0 in shape[1:] or not (multi_output or shape[1:] in ((), (1,))):
@@ -159,7 +159,8 @@ def _outputs(y: Any, n_rows: int, multi_output: bool) -> list[Any]:
         return [y]
     if not multi_output:
         warnings.warn(
-            "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+            "A column-vector y was passed when a 1d array was expected. Please change the shape "
+            "of y to (n_samples, ), for example using ravel().",
             DataConversionWarning,
             stacklevel=4,
         )
@@ -168,6 +169,15 @@ def _outputs(y: Any, n_rows: int, multi_output: bool) -> list[Any]:
     if is_pandas_dataframe(y):
         return [column for _, column in y.items()]
     return list(nw.from_native(y, eager_only=True).iter_columns())
+
+
+def _is_text(cells: np.ndarray) -> bool:
+    """Whether a list of labels is text, as NumPy would have it, unless that would hide a gap."""
+    types = set(map(type, cells.flat))
+    if not any(issubclass(cell_type, str) for cell_type in types):
+        return False
+    is_plain = all(issubclass(cell_type, str | numbers.Real) for cell_type in types)
+    return types == {str} or (is_plain and not any(map(is_missing, cells.flat)))
 
 
 def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:

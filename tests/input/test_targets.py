@@ -83,7 +83,7 @@ def test_missing_labels_in_series(library, label):
         ([1, nan], "y contains NaN"),
         ([1, np.inf], "y contains infinity"),
         ([0.5, 1], "Unknown label type: continuous"),
-        ([1, "a"], "Unknown label type"),
+        (np.array([1, "a"], object), "Unknown label type"),
         ([{}, {}], "Unknown label type"),
         ([1j, 1], "Complex data not supported"),
         ([1, 2, 3], r"inconsistent numbers of samples: \[2, 3\]"),
@@ -95,6 +95,10 @@ def test_missing_labels_in_series(library, label):
 def test_bad_labels(y, message):
     with pytest.raises(ValueError, match=message):
         read_labels(y, 2, multi_output=False)
+
+
+def test_list_of_text_and_numbers_is_text_as_in_scikit_learn():
+    assert labels(["a", 1, "a"])[0][0].tolist() == ["1", "a"]
 
 
 def test_warnings_about_the_shape_and_nature_of_y():
