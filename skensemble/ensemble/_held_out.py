@@ -15,7 +15,6 @@ from skensemble._common.compat import check_method_params
 from skensemble._common.frames import take
 from skensemble._common.parallel import run_parallel
 from skensemble.ensemble._labels import Classes
-from skensemble.ensemble._named_members import fit_member
 from skensemble.ensemble._out_of_bag import OutOfBagMixin
 from skensemble.ensemble._stack_features import as_columns, member_columns, narrow, widen
 
@@ -122,7 +121,10 @@ def fit_and_hold_out(
     merged = [_merge(own, member, len(data.y)) for own, member in zip(pieces, members, strict=True)]
     rows = np.flatnonzero(np.all([is_held_out for is_held_out, _ in merged], axis=0))
     if not rows.size:
-        raise ValueError("No row is out of bag for every member. Give the members more trees.")
+        raise ValueError(
+            f"With n_samples={len(data.y)}, no row is out of bag for every member. Use folds, or "
+            "give the members more trees."
+        )
     return fitted, rows, [columns[rows] for _, columns in merged]
 
 
@@ -130,7 +132,8 @@ def _fit(data: Data, job: tuple[Member, Fold | None]) -> tuple[Any, Piece | None
     member, fold = job
     if fold is not None:
         return None, _fold_piece(member, data, *fold)
-    model = fit_member(clone(member.estimator), data.X, data.y, member.fit_params)
+    model = clone(member.estimator)
+    model.fit(data.X, data.y, **member.fit_params)
     return model, _out_of_bag_piece(model, member.method, data) if member.out_of_bag else None
 
 
@@ -140,7 +143,7 @@ def _fold_piece(member: Member, data: Data, train: np.ndarray, test: np.ndarray)
     columns = train if get_tags(member.estimator).input_tags.pairwise else None
     model, target, present = narrow(clone(member.estimator), y[train], classes)
     params = check_method_params(X, member.fit_params, train)
-    fit_member(model, take(X, train, columns), target, params)
+    model.fit(take(X, train, columns), target, **params)
     X_test = take(X, test, columns)
     if present is None:
         return Piece(test, member_columns(model, member.method, X_test, classes))

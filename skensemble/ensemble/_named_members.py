@@ -1,5 +1,6 @@
 """What voting and stacking share: a list of named members of any kind, some of them dropped."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -21,17 +22,16 @@ ESTIMATORS = Param(
 )
 
 
-def fit_member(member: Any, X: Any, y: np.ndarray, params: dict[str, Any]) -> Any:
-    """Fit `member` in place and return it."""
-    try:
-        member.fit(X, y, **params)
-    except TypeError as error:
-        if "unexpected keyword argument 'sample_weight'" not in str(error):
-            raise
+def weights_for(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """The sample weights among the arguments of a fit, if any. `estimator` must then take them."""
+    if params.get("sample_weight") is None:
+        return {}
+    declared = inspect.signature(estimator.fit).parameters.values()
+    if not any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in declared):
         raise TypeError(
-            f"Underlying estimator {type(member).__name__} does not support sample weights."
-        ) from error
-    return member
+            f"Underlying estimator {type(estimator).__name__} does not support sample weights."
+        )
+    return {"sample_weight": params["sample_weight"]}
 
 
 def has_several_outputs(y: Any) -> bool:
@@ -121,8 +121,7 @@ class NamedMembers(TransformerMixin, MetaEstimatorMixin, Ensemble, BaseCompositi
         """For each member's name, `{"fit": arguments}`. Without routing, all get the weights."""
         if routing_enabled():
             return process_routing(self, "fit", **params)
-        weights = only_weights(params)
-        return {name: {"fit": weights} for name in self._members()}
+        return {name: {"fit": weights_for(each, params)} for name, each in self._members().items()}
 
     def _keep_fitted(self, X: Any, members: list[Any]) -> None:
         self.estimators_ = members
@@ -145,9 +144,3 @@ class NamedMembers(TransformerMixin, MetaEstimatorMixin, Ensemble, BaseCompositi
     def _input_names(self, input_features: Any, *, generate: bool = False) -> Any:
         check_is_fitted(self)
         return check_feature_names_in(self, input_features, generate_names=generate)
-
-
-def only_weights(params: dict[str, Any]) -> dict[str, Any]:
-    """The sample weights among the arguments of a fit, if there are any."""
-    weights = params.get("sample_weight")
-    return {} if weights is None else {"sample_weight": weights}

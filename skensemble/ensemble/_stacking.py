@@ -46,9 +46,8 @@ from skensemble.ensemble._labels import Classes, clone_for_codes
 from skensemble.ensemble._named_members import (
     ESTIMATORS,
     NamedMembers,
-    fit_member,
     has_several_outputs,
-    only_weights,
+    weights_for,
 )
 from skensemble.ensemble._stack_features import label_probabilities, member_columns, narrow, widen
 
@@ -117,10 +116,12 @@ class _Stacking(NamedMembers):
             )
         data = Data(X, self._read_target(y, num_samples(X)), self._classes())
         routed = self._route_fit(fit_params)
+        self.final_estimator_: Any = self._clone(self._unfitted_final)
+        final_params = self._final_fit_params(fit_params)
         if self._cv_is("prefit"):
-            self._fit_on_prefit(members, data, fit_params)
+            self._fit_on_prefit(members, data, final_params)
         else:
-            self._fit_on_held_out(members, data, fit_params, routed)
+            self._fit_on_held_out(members, data, final_params, routed)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -187,10 +188,7 @@ class _Stacking(NamedMembers):
         self, members: dict[str, Any], data: Data, params: dict[str, Any], routed: Any
     ) -> None:
         uses_bags = self._cv_is("oob")
-        if routing_enabled():
-            split_params = routed["cv"]["split"]
-        else:
-            split_params = {"groups": params["groups"]} if "groups" in params else {}
+        split_params = routed["cv"]["split"]
         # On demand, since out-of-bag members may need no folds, and few rows may not allow them.
         get_folds = cache(lambda: make_folds(None if uses_bags else self.cv, data, split_params))
         plans = []
@@ -214,28 +212,33 @@ class _Stacking(NamedMembers):
         X, y, classes = data
         self._widths = [columns.shape[1] for columns in predictions]
         self._passes_frame = is_frame(X)
-        params = self._final_fit_params(params)
         if len(rows) < len(y):
             params = check_method_params(X, params, rows)
             X, y = take(X, rows) if self.passthrough else None, y[rows]
-        final, y, self._final_classes = narrow(self._clone(self._unfitted_final), y, classes)
-        self.final_estimator_ = fit_member(final, self._join(predictions, X), y, params)
+        self.final_estimator_, y, self._final_classes = narrow(self.final_estimator_, y, classes)
+        self.final_estimator_.fit(self._join(predictions, X), y, **params)
+
+    def _route_fit(self, params: dict[str, Any]) -> Any:
+        routed = super()._route_fit(params)
+        if not routing_enabled():
+            routed["cv"] = {"split": {"groups": params.get("groups")}}
+        return routed
 
     def _final_fit_params(self, params: dict[str, Any]) -> dict[str, Any]:
         """What the final estimator requests, and the sample weights unless it declines them."""
-        weights = only_weights(params)
+        final = self.final_estimator_
         if not routing_enabled():
-            return weights
-        request = get_routing_for_object(self._unfitted_final)
-        if not isinstance(request, MetadataRouter) and (
-            request.fit.requests.get("sample_weight") is False
-        ):
-            weights = {}
+            return weights_for(final, params)
+        request = get_routing_for_object(final)
         router = MetadataRouter(owner=type(self).__name__).add(
             final=request, method_mapping=MethodMapping().add(caller="fit", callee="fit")
         )
         requested = {name: params[name] for name in request.consumes("fit", params)}
-        return weights | router.route_params(caller="fit", params=requested)["final"]["fit"]
+        routed = router.route_params(caller="fit", params=requested)["final"]["fit"]
+        is_router = isinstance(request, MetadataRouter)
+        if not is_router and request.fit.requests.get("sample_weight") is False:
+            return routed
+        return weights_for(final, params) | routed
 
     def _predictions(self, X: Any) -> list[np.ndarray]:
         return [

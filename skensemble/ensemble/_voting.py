@@ -18,12 +18,7 @@ from skensemble._common.params import Param, parameters
 from skensemble._common.progress import Progress
 from skensemble._common.targets import read_labels, read_values
 from skensemble.ensemble._labels import clone_for_codes, predicted_codes
-from skensemble.ensemble._named_members import (
-    ESTIMATORS,
-    NamedMembers,
-    fit_member,
-    has_several_outputs,
-)
+from skensemble.ensemble._named_members import ESTIMATORS, NamedMembers, has_several_outputs
 
 _WEIGHTS = Param(
     ["array-like", None],
@@ -33,7 +28,8 @@ _WEIGHTS = Param(
 
 def _fit(X: Any, y: np.ndarray, job: tuple[Any, dict[str, Any]]) -> Any:
     member, params = job
-    return fit_member(member, X, y, params)
+    member.fit(X, y, **params)
+    return member
 
 
 class _Voting(NamedMembers):

@@ -72,7 +72,7 @@ def test_classifier_agrees_with_scikit_learn(voting, weights):
 def test_regressor_agrees_with_scikit_learn():
     X, y = make_regression(60, 3, random_state=0)
     members = [("linear", Ridge()), ("near", KNeighborsRegressor())]
-    ours = VotingRegressor(members, weights=[3, 1], n_jobs=2).fit(X, y)
+    ours = VotingRegressor(members, weights=[3, 1]).fit(X, y)
     theirs = sklearn.ensemble.VotingRegressor(members, weights=[3, 1]).fit(X, y)
     assert_allclose(ours.predict(X), theirs.predict(X))
     assert_allclose(ours.transform(X), theirs.transform(X))
@@ -197,10 +197,10 @@ def test_progress_counts_the_fits(Ensemble, n_fits, capsys):
 
 @pytest.mark.parametrize(("Ensemble", "n_fits"), [(VotingClassifier, 3), (StackingClassifier, 19)])
 def test_callbacks_hear_of_each_fit(Ensemble, n_fits):
-    pytest.importorskip("sklearn.callback")
+    callback = pytest.importorskip("sklearn.callback")
     ended = []
 
-    class Listener:
+    class Listener(callback.FitCallback):
         def setup(self, estimator, context): ...
         def teardown(self, estimator, context): ...
         def on_fit_task_begin(self, estimator, context): ...

@@ -212,9 +212,9 @@ def test_dates_and_durations():
 
 
 def test_levels_are_the_users_and_cannot_be_misread():
-    X = pd.DataFrame({"c": ["a, b", "", "z"] * 20 + ["other"] * 100})
+    X = pd.DataFrame({"c": ["a, b", "{", "z"] * 20 + ["other"] * 100})
     tree = DecisionTreeClassifier().fit(X, X.c == "other")
-    assert "c in {'', 'a, b', z}" in export_text(tree)
+    assert "c in {'a, b', z, '{'}" in export_text(tree)
     codes = column([10, 30] * 20 + [20] * 60)
     tree = DecisionTreeClassifier(categorical_features=[0]).fit(codes, codes[:, 0] == 20)
     assert "feature_0 not in {10, 30}" in export_text(tree)

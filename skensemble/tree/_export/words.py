@@ -17,13 +17,18 @@ def printable(text: Any) -> str:
 
 def level_text(level: Any) -> str:
     """A level as its user would write it, in quotes if it could be misread inside a set."""
-    if isinstance(level, np.datetime64):
-        return str(np.datetime_as_string(level, unit="auto"))
+    if isinstance(level, np.datetime64 | np.timedelta64):
+        return _time_text(level.item()).replace(",", "")
     if isinstance(level, float | np.floating):
         return str(level).removesuffix(".0")
     text = str(level)
     is_bare = text == text.strip() and text.isprintable() and not set(text) & set(",{}")
     return text if text and is_bare else repr(text)
+
+
+def _time_text(time: Any) -> str:
+    """A date or duration, without the time of day if that is midnight."""
+    return str(time).removesuffix(" 00:00:00").removesuffix(", 0:00:00")
 
 
 def set_text(items: Iterable[str]) -> str:
@@ -36,7 +41,7 @@ def operand_text(condition: Condition, number_text: Callable[[float], str]) -> s
     if operand is None:
         return ""
     if not isinstance(operand, tuple):
-        return number_text(operand) if isinstance(operand, float) else str(operand)
+        return number_text(operand) if isinstance(operand, float) else _time_text(operand)
     if condition.operator == "=" and len(operand) == 1:
         return level_text(operand[0])
     return set_text(map(level_text, operand))
