@@ -1,0 +1,122 @@
+"""Find leaves in small trees without walking them (QuickScorer; Lucchese et al., 2015).
+
+A tree's leaves are bits, from left to right. A test that sends a row right rules out the leaves of
+its left branch, and the row ends in the leftmost leaf that no test rules out. For each column, a
+table holds the bits that survive each interval between its thresholds, in all trees at once.
+"""
+
+import numpy as np
+
+from skensemble._engine.segments import Array, first_of_each, gather, narrowest, where
+from skensemble._engine.tree import preorder
+from skensemble._engine.walk import Walker
+
+MAX_LEAVES = 64
+_FEW_EDGES = 24  # comparing with each of up to this many beats a binary search
+_MASK_BYTES = 1 << 17  # of the rows whose masks are combined at once
+
+
+class LeafMasks:
+    """Serves the trees `trees` of a walker. A *slot* is ``tree * width + leaf``."""
+
+    def __init__(self, walker: Walker, trees: slice) -> None:
+        roots, sizes = walker.roots[trees], walker.sizes[trees]
+        nodes = slice(roots[0], roots[-1] + sizes[-1])
+        step, tree = walker.step[nodes], np.arange(len(roots)).repeat(sizes)
+        by_depth = [layer[(layer >= nodes.start) & (layer < nodes.stop)] for layer in walker.layers]
+        number, size = preorder(step, [layer - nodes.start for layer in by_depth])
+        self.width = (int(sizes.max()) + 1) // 2
+        dtype = narrowest(2**self.width - 1)
+        # Counting the leaves that precede a node in preorder gives its leftmost one.
+        number += (roots - nodes.start).repeat(sizes)
+        is_leaf = np.zeros(len(step), bool)
+        is_leaf[number] = step == 0
+        leftmost = (is_leaf.cumsum() - is_leaf)[number]
+        leftmost -= leftmost[roots - nodes.start].repeat(sizes)
+        self.node_of_slot = np.zeros(len(roots) * self.width, np.intp)
+        leaves = where(step == 0)
+        self.node_of_slot[tree[leaves] * self.width + leftmost[leaves]] = leaves + nodes.start
+        self._first_slot = np.arange(len(roots))[:, None] * self.width - 1
+
+        tests = where(step)
+        tests = tests[walker.column[nodes][tests].argsort(kind="stable")]
+        n_left = ((size[tests + step[tests]] + 1) // 2).astype(np.uint64)
+        survivors = (~(((np.uint64(1) << n_left) - 1) << leftmost[tests].astype(np.uint64))).astype(
+            dtype
+        )
+        tree, tests = tree[tests], tests + nodes.start
+        edges = [*first_of_each(walker.column[tests]).tolist(), len(tests)]
+        self._tables = [
+            _Table(walker, tests[own], tree[own], survivors[own], len(roots))
+            for own in map(slice, edges, edges[1:])
+        ]
+        self._rows_at_once = max(16, _MASK_BYTES // (len(roots) * dtype.itemsize))
+
+    def slots(self, by_column: Array, has_missing: bool) -> Array:
+        """Return the (trees, rows) slots of the rows of a (columns, rows) block."""
+        n_rows = by_column.shape[1]
+        lines = [table.lines(by_column[table.column], has_missing) for table in self._tables]
+        slots = np.empty((len(self._first_slot), n_rows), np.intp)
+        for first in range(0, n_rows, self._rows_at_once):
+            rows = slice(first, first + self._rows_at_once)
+            alive = gather(self._tables[0].masks, lines[0][rows], axis=0)
+            for table, line in zip(self._tables[1:], lines[1:], strict=True):
+                alive &= gather(table.masks, line[rows], axis=0)
+            alive ^= alive - 1  # sets the bits up to the lowest
+            slots[:, rows] = np.bitwise_count(alive).T
+        slots += self._first_slot
+        return slots
+
+
+class _Table:
+    """One column's masks: a line for each interval or level, and a last one for missing."""
+
+    def __init__(
+        self, walker: Walker, tests: Array, tree: Array, survivors: Array, n_trees: int
+    ) -> None:
+        self.column, threshold = walker.column[tests[0]], walker.threshold[tests]
+        self._edges: Array | None = None
+        if np.isnan(threshold[0]):
+            n_lines = int(walker.level[np.isin(walker.level_node, tests)].max(initial=0)) + 2
+        else:
+            self._edges, place = np.unique(threshold, return_inverse=True)
+            n_lines = len(self._edges) + 2
+        self.masks = np.full((n_lines, n_trees), np.iinfo(survivors.dtype).max, survivors.dtype)
+        if self._edges is None:
+            assert walker.sets is not None
+            for test, own, mask in zip(tests, tree, survivors, strict=True):
+                is_right = np.ones(n_lines, bool)
+                is_right[walker.level[slice(*walker.level_node.searchsorted([test, test + 1]))]] = (
+                    False
+                )
+                self.masks[is_right, own] &= mask
+            return
+        np.bitwise_and.at(self.masks, (place + 1, tree), survivors)
+        np.bitwise_and.accumulate(self.masks[:-1], axis=0, out=self.masks[:-1])
+        is_right = walker.missing_right[tests]
+        np.bitwise_and.at(self.masks[-1], tree[is_right], survivors[is_right])
+        if len(self._edges) > _FEW_EDGES:
+            padding = (1 << len(self._edges).bit_length()) - len(self._edges)
+            self._edges = np.concatenate([self._edges, np.full(padding, np.inf)])
+
+    def lines(self, x: Array, has_missing: bool) -> Array:
+        last = len(self.masks) - 1
+        if self._edges is None:
+            return np.fmin(x, last).astype(np.intp)
+        lines = _count_below(self._edges, x)
+        if has_missing:
+            lines[np.isnan(x)] = last
+        return lines
+
+
+def _count_below(edges: Array, x: Array) -> Array:
+    """As ``edges.searchsorted(x)``, at a fraction of its cost on unordered `x`."""
+    if len(edges) <= _FEW_EDGES:
+        return (x > edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
+    # Count among a few evenly spaced edges, then halve the stretch that is left.
+    stride = len(edges) // 16
+    count = _count_below(edges[stride - 1 : -1 : stride], x) * stride
+    while stride > 1:
+        stride //= 2
+        count += (x > gather(edges[stride - 1 :], count)) * stride
+    return count
