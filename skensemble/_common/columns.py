@@ -21,6 +21,8 @@ _TYPES_OF_KIND: dict[str, tuple[type, ...]] = {
     "complex": (numbers.Complex,),
 }
 
+_GAP = np.array([np.nan])
+
 
 class ColumnError(ValueError):
     """A column cannot be read. The caller, who knows its name, puts that before the message."""
@@ -43,7 +45,7 @@ class Column(NamedTuple):
 
     def spread(self, per_value: np.ndarray) -> np.ndarray:
         """Turn one number a value into one a row."""
-        return per_value if self.slots is None else np.append(per_value, np.nan)[self.slots]
+        return per_value if self.slots is None else np.append(per_value, _GAP)[self.slots]
 
     def present(self) -> np.ndarray:
         """The values that are not missing."""
@@ -61,7 +63,7 @@ def read_column(source: Any) -> Column:
 def factorize(source: Any) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, in no set order, and each row's position among them (-1 for a null)."""
     if isinstance(source, nw.Series):
-        source = source.cast(nw.String)
+        source = source.alias("").cast(nw.String)  # polars reads some names as patterns
         texts = source.drop_nulls().unique().to_list()
         if not texts:
             return np.empty(0, dtype=object), np.full(len(source), -1)

@@ -42,7 +42,10 @@ def column_names(X: Any) -> list[str] | None:
 def as_array(X: Any, name: str = "X") -> np.ndarray:
     """An ndarray of anything but a frame, in which numbers beside text stay numbers."""
     if isinstance(X, np.ma.MaskedArray):
-        return np.where(X.mask, np.array(None), X.data) if np.ma.is_masked(X) else X.data
+        if not np.ma.is_masked(X):
+            return X.data
+        gap = np.array(None).astype(X.dtype if X.dtype.kind in "fMm" else object)
+        return np.where(X.mask, gap, X.data)
     try:
         array = np.asarray(X)
     except ValueError as error:

@@ -112,6 +112,8 @@ def _balanced(codes: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray
 
 
 def _weights_by_label(weight_of: Mapping[Any, Any], labels: np.ndarray) -> np.ndarray:
+    if labels.dtype in ("M8[ns]", "m8[ns]"):  # these never equal Python's dates and durations
+        labels = labels.astype(f"{labels.dtype.kind}8[us]")
     is_listed = np.array([label in weight_of for label in labels])
     # A fold may lack a listed class, and a class may be left at 1. Both at once is a misspelling.
     if not is_listed.all() and is_listed.sum() < len(weight_of):

@@ -43,11 +43,12 @@ def test_other_dtypes_become_float64_unrounded(dtype):
 
 def test_masked_values_are_missing():
     X = np.ma.masked_equal([[1, -999], [3, 4]], -999)
-    assert_array_equal(fit(X)[1], [[1, nan], [3, 4]])
+    for dtype in ("i8", "f4", "M8[s]"):
+        assert_array_equal(fit(X.astype(dtype))[1], [[1, nan], [3, 4]])
 
 
 def test_list_keeps_numbers_and_gaps_beside_text():
-    X = [[0.1, "b", True], [nan, "a", False], [None, nan, True]]
+    X = [[0.1, "b", True], [np.float32(nan), "a", False], [None, nan, True]]
     schema, matrix = fit(X)
     assert_array_equal(matrix, [[0.1, 1, 1], [nan, 0, 0], [nan, nan, 1]])
     assert_array_equal(read(schema, X), matrix)
@@ -209,3 +210,7 @@ def test_warm_start_keeps_kinds():
         fit(column(["many"]), extend=fit(column([1.0]))[0])
     with pytest.raises(ValueError, match="expecting 1 features"):
         fit(np.eye(2), extend=first)
+
+
+def test_float32_scalars_in_a_list():
+    assert_array_equal(fit([[np.float32(0.5), "a"], [None, "a"]])[1], [[0.5, 0], [nan, 0]])

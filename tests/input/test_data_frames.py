@@ -217,3 +217,8 @@ def test_frame_is_left_as_it_was():
 def test_lazy_frame_is_refused_clearly():
     with pytest.raises(TypeError, match="collect"):
         fit(frame("polars", a=[1]).lazy())
+
+
+def test_names_that_polars_would_read_as_patterns():
+    X = frame("polars", **{"*": [5, 6], "^a$": ["y", "x"]})
+    assert fit(X)[1].tolist() == [[5, 1], [6, 0]]

@@ -162,6 +162,11 @@ def test_class_weights_equal_scikit_learn(choice):
     assert_allclose(weights, compute_sample_weight(choice, y))
 
 
+def test_class_weights_keyed_by_dates():
+    y = np.array(["2026", "2027"], "M8[ns]")
+    assert class_weights({dt.datetime(2026, 1, 1): 3}, *labels(y)).tolist() == [3, 1]
+
+
 @pytest.mark.parametrize("scale", [1e-300, 1, 5e307])
 def test_balance_counts_sample_weights(scale):
     weights = np.array([1.0, 3, 2, 0]) * scale
