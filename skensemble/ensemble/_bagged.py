@@ -92,7 +92,7 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
                 added.append(member)
                 if progress.advance(state=state):
                     break
-        vars(self).update(state())
+        self.__dict__.update(state())
 
     def _draw_features(
         self, seeds: list[int], max_features: Any, replace: bool

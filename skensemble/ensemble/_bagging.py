@@ -18,6 +18,7 @@ from skensemble.ensemble._bagging_base import BaseBagging
 from skensemble.ensemble._class_votes import align_classes, check_outputs, node_votes, recode
 from skensemble.ensemble._labels import clone_for_codes
 from skensemble.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
+from skensemble.tree._interop import passes_for_stock
 from skensemble.tree._outputs import (
     has_several_outputs,
     likeliest,
@@ -27,6 +28,7 @@ from skensemble.tree._outputs import (
 )
 
 
+@passes_for_stock
 @parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaggingClassifier(ClassifierMixin, BaseBagging):
@@ -145,6 +147,7 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
         return np.divide(total, n_known, out=np.full(total.shape, -np.inf), where=n_known > 0)
 
 
+@passes_for_stock
 @parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaggingRegressor(RegressorMixin, BaseBagging):

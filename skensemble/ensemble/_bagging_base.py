@@ -20,7 +20,7 @@ from skensemble._common.targets import read_weights
 from skensemble._engine import Target
 from skensemble.ensemble._any_member import as_table, fit_member
 from skensemble.ensemble._bagged import bag_size, have_all_columns, wrap_trees
-from skensemble.ensemble._bags import Bags, count_rows
+from skensemble.ensemble._bags import Bags, count_rows, with_features
 from skensemble.ensemble._class_votes import member_classes
 from skensemble.ensemble._growing import Growth, grow_trees
 from skensemble.ensemble._out_of_bag import OutOfBagMixin, record_bags
@@ -94,7 +94,7 @@ class BaseBagging(OutOfBagMixin, metaclass=ABCMeta):
         else:
             data, self._schema = as_table(X), None
             check_table(self, data, reset=not self._kept())
-            vars(self).pop("is_categorical_", None)
+            self.__dict__.pop("is_categorical_", None)
 
         weight = read_weights(sample_weight, data.shape[0])
         template, target = self._read_target(y, data.shape[0], weight)
@@ -103,7 +103,7 @@ class BaseBagging(OutOfBagMixin, metaclass=ABCMeta):
         features = self._draw_features(seeds, self.max_features, self.bootstrap_features)
         subsets = None if have_all_columns(features, self.n_features_in_) else features
         if self._schema is None:
-            draws = zip(seeds, subsets or [None] * len(seeds), strict=True)
+            draws = with_features(seeds, subsets)
             shared = (template, data, squeeze_outputs(target), bags, params)
             members = iter_parallel(fit_member, draws, shared=shared, n_jobs=self.n_jobs)
         else:
@@ -184,7 +184,7 @@ class BaseBagging(OutOfBagMixin, metaclass=ABCMeta):
 
     def _answers(self, ask: Callable[[Any, Any], np.ndarray], table: Any) -> Iterator[np.ndarray]:
         """Yield `ask(member, its columns of the table)` for each member, in order."""
-        members = zip(self.estimators_, self._features() or [None] * len(self), strict=True)
+        members = with_features(self.estimators_, self._features())
         return iter_parallel(
             _ask, members, shared=(ask, table), n_jobs=self.n_jobs, prefer="threads"
         )
@@ -204,8 +204,8 @@ class BaseBagging(OutOfBagMixin, metaclass=ABCMeta):
         if self._schema is not None:
             yield from super()._oob_votes(data)
             return
-        ask, features = self._question(), self._features() or [None] * len(self)
-        for member, columns, mask in zip(self, features, self._oob_masks(), strict=True):
+        ask, members = self._question(), with_features(self.estimators_, self._features())
+        for (member, columns), mask in zip(members, self._oob_masks(), strict=True):
             rows = np.flatnonzero(mask)
             # Estimators refuse an empty table, so a member that saw every row gets the first.
             yield rows, ask(member, take(data, rows if len(rows) else [0], columns))[: len(rows)]

@@ -1,18 +1,19 @@
 """Draw the rows and columns that each member of an ensemble sees.
 
-A bag is a function of its seed, so a model stores seeds and no indices. Worker processes run this
-module, which therefore imports only NumPy.
+A bag is a function of its seed, so a model stores seeds and no indices.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
+Member = TypeVar("Member")
 
 # Beyond this many draws a row, drawing each row's count is cheaper than drawing rows one by one.
 # It also bounds the memory when `max_samples` is a share of very large weights.
@@ -100,6 +101,15 @@ def draw_features(seeds: Iterable[int], n_features: int, size: int, replace: boo
         np.sort(rng.choice(n_features, size, replace=replace, shuffle=False))
         for rng in _generators(seeds, b"features")
     ]
+
+
+def with_features(
+    members: list[Member], features: list[Indices] | None
+) -> list[tuple[Member, Indices | None]]:
+    """Pair each member with its columns, or with None if all members have all columns."""
+    if features is None:
+        return [(member, None) for member in members]
+    return list(zip(members, features, strict=True))
 
 
 def _generators(seeds: Iterable[int], purpose: bytes) -> Iterator[Generator]:

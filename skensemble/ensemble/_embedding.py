@@ -15,9 +15,11 @@ from skensemble._common.targets import read_weights
 from skensemble.ensemble._forest_base import BaseForest
 from skensemble.ensemble._out_of_bag import record_bags
 from skensemble.tree._classes import ExtraTreeRegressor
+from skensemble.tree._interop import passes_for_stock
 from skensemble.tree._outputs import public_sparse
 
 
+@passes_for_stock
 @parameters(sparse_output=Param(["boolean"], "Whether `transform` returns a sparse matrix."))
 @dataclass(eq=False, repr=False, kw_only=True)
 class RandomTreesEmbedding(TransformerMixin, BaseForest):

@@ -10,8 +10,10 @@ from skensemble.tree._classes import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from skensemble.tree._interop import passes_for_stock
 
 
+@passes_for_stock
 @parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class RandomForestClassifier(ForestClassifier):
@@ -57,6 +59,7 @@ class RandomForestClassifier(ForestClassifier):
     _tree_class = DecisionTreeClassifier
 
 
+@passes_for_stock
 @parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class RandomForestRegressor(ForestRegressor):
@@ -98,6 +101,7 @@ class RandomForestRegressor(ForestRegressor):
     _tree_class = DecisionTreeRegressor
 
 
+@passes_for_stock
 @parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreesClassifier(ForestClassifier):
@@ -119,6 +123,7 @@ class ExtraTreesClassifier(ForestClassifier):
     bootstrap: bool = False
 
 
+@passes_for_stock
 @parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreesRegressor(ForestRegressor):

@@ -25,7 +25,7 @@ from skensemble.ensemble._class_votes import (
 )
 from skensemble.ensemble._growing import Growth, grow_trees
 from skensemble.ensemble._out_of_bag import OutOfBagMixin, record_bags
-from skensemble.tree._members import engine_criterion, make_rules
+from skensemble.tree._members import copy_with, engine_criterion, make_rules
 from skensemble.tree._outputs import (
     PerOutput,
     has_several_outputs,
@@ -223,6 +223,20 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
     class_weight: Any = None
     voting: str = "soft"
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "voting" and self._kept():
+            self.estimators_ = [self._marked(member) for member in self.estimators_]
+
+    def _template(self) -> Any:
+        return self._marked(super()._template())
+
+    def _marked(self, member: Any) -> Any:
+        """A tree whose `tree_` keeps tools from averaging its fractions, if that would be wrong."""
+        reason = "its forest counts hard votes" if self.voting == "hard" else None
+        is_current = vars(member).get("_misread_because") == reason
+        return member if is_current else copy_with(member, _misread_because=reason)
+
     def _read_target(
         self, y: Any, n_rows: int, weight: np.ndarray | None
     ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray | None]:
@@ -289,7 +303,8 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
 
     max_features: int | float | str | None = 1.0
 
-    __post_init__ = replace_deprecated_criterion
+    def __post_init__(self) -> None:
+        replace_deprecated_criterion(self)
 
     def _read_target(
         self, y: Any, n_rows: int, weight: np.ndarray | None

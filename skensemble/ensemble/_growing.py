@@ -10,7 +10,7 @@ import numpy as np
 
 from skensemble._common.parallel import Preference, backend_is_chosen, iter_parallel, n_workers
 from skensemble._engine import Rules, Sample, Target, Tree, batch_size, encode, grow
-from skensemble.ensemble._bags import Bags
+from skensemble.ensemble._bags import Bags, with_features
 
 # The seed of each tree of a batch, and its columns unless it has them all.
 Batch = list[tuple[int, np.ndarray | None]]
@@ -94,7 +94,7 @@ def _in_batches(
 ) -> Iterator[Tree]:
     """Call `function(*shared, batch)` on batches of at most `most` trees, spread evenly."""
     n_trees = len(bags.seeds)
-    members = list(zip(bags.seeds.tolist(), features or [None] * n_trees, strict=True))
+    members = with_features(bags.seeds.tolist(), features)
     work = _work(n_trees, min(bags.size or bags.n_rows, bags.n_rows), rules)
     n_jobs, prefer = choose_workers(n_jobs, work)
     workers = n_workers(n_jobs)

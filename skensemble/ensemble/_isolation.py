@@ -19,6 +19,7 @@ from skensemble.ensemble._bagged import BaggedEnsemble, have_all_columns, wrap_t
 from skensemble.ensemble._bags import Bags, count_rows
 from skensemble.ensemble._growing import grow_isolation_trees
 from skensemble.tree._classes import ExtraTreeRegressor
+from skensemble.tree._interop import passes_for_stock
 from skensemble.tree._members import make_rules
 
 _DEFAULT_BAG_SIZE = 256
@@ -31,6 +32,7 @@ def expected_depth(n_rows: Any) -> np.ndarray:
     return np.where(n_rows > 2, approximate, np.maximum(n_rows - 1, 0))
 
 
+@passes_for_stock
 @parameters(
     n_estimators="The number of trees.",
     max_samples=Param(

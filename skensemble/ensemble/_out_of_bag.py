@@ -154,7 +154,7 @@ class OutOfBagMixin(BaggedEnsemble):
         if self.oob_score and not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
         for name in _ATTRIBUTES:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _set_oob_score(self, data: Any, target: np.ndarray) -> None:
         average = self._oob_average(data)

@@ -15,6 +15,7 @@ from skensemble._common.params import parameters
 from skensemble._common.schema import Schema, read_training
 from skensemble._common.targets import class_weights, read_labels, read_weights
 from skensemble._engine import Predictor, Sample, Target, Tree, encode, grow, pruning_path
+from skensemble.tree._interop import passes_for_stock, public_tree
 from skensemble.tree._members import describe_fit, engine_criterion, make_rules
 from skensemble.tree._outputs import (
     PerOutput,
@@ -111,8 +112,6 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, Estimator, metaclass=AB
     @property
     def tree_(self) -> Any:
         """The nodes as read-only arrays, in scikit-learn's layout."""
-        from skensemble.tree._interop import public_tree
-
         self._fitted_tree()
         return public_tree(self)
 
@@ -159,6 +158,7 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, Estimator, metaclass=AB
         return tags
 
 
+@passes_for_stock
 @parameters(criterion=CLASSIFICATION_CRITERION)
 @dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
@@ -236,6 +236,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         return tags
 
 
+@passes_for_stock
 @parameters(criterion=REGRESSION_CRITERION)
 @dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
@@ -268,7 +269,8 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
 
     splitter: str = "best"
 
-    __post_init__ = replace_deprecated_criterion
+    def __post_init__(self) -> None:
+        replace_deprecated_criterion(self)
 
     def _read_target(
         self, y: Any, n_rows: int, weight: np.ndarray | None
@@ -286,6 +288,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         return squeeze_outputs(values).T
 
 
+@passes_for_stock
 @parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreeClassifier(DecisionTreeClassifier):
@@ -304,6 +307,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
     max_features: int | float | str | None = "sqrt"
 
 
+@passes_for_stock
 @parameters()
 @dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreeRegressor(DecisionTreeRegressor):
