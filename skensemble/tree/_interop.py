@@ -52,33 +52,43 @@ def column_title(schema: Schema, column: int) -> str:
     return f"column {column if schema.names is None else repr(schema.names[column])}"
 
 
-def obstacle(tree: Tree, schema: Schema) -> str | None:
-    """Why a reader of float32 features and plain thresholds would get another tree, if it would."""
-    splits = ~tree.is_leaf
-    thresholds = tree.threshold[splits]
-    features = tree.feature[splits]
-    collides = getattr(schema, "collides", None)
-    for column in np.unique(features).tolist():
-        title = column_title(schema, column)
-        if schema.levels[column] is not None:
-            return f"it splits {title} by category"
-        if schema.kinds[column] in ("date", "duration"):
-            return f"it splits {title}, which holds {schema.kinds[column]}s"
-        if collides is not None and collides[column]:
-            return (
-                f"it splits {title}, many of whose values become equal in float32 (subtract an "
-                "offset from the column or round it, and fit again)"
-            )
-    too_large = np.isfinite(thresholds) & (np.abs(thresholds) > _FLOAT32_MAX)
-    if too_large.any():
-        title = column_title(schema, int(features[too_large][0]))
+def split_columns(tree: Tree) -> np.ndarray:
+    """The columns that the tree splits."""
+    return np.unique(tree.feature[~tree.is_leaf])
+
+
+def float32_obstacle(tree: Tree, schema: Schema) -> str | None:
+    """Why rounding the features to float32 would change the tree, if it would."""
+    is_too_large = np.isfinite(tree.threshold) & (np.abs(tree.threshold) > _FLOAT32_MAX)
+    if is_too_large.any():
+        title = column_title(schema, int(tree.feature[is_too_large][0]))
         return f"it splits {title} beyond the range of float32"
+    for column in split_columns(tree).tolist():
+        if (
+            schema.collides is not None
+            and schema.collides[column]
+            and schema.levels[column] is None
+        ):
+            return (
+                f"it splits {column_title(schema, column)}, many of whose values become equal in "
+                "float32 (subtract an offset from the column or round it, and fit again)"
+            )
     return None
+
+
+def _obstacle(tree: Tree, schema: Schema) -> str | None:
+    """Why a reader of float32 features and plain thresholds would get another tree, if it would."""
+    for column in split_columns(tree).tolist():
+        if schema.levels[column] is not None:
+            return f"it splits {column_title(schema, column)} by category"
+        if schema.kinds[column] in ("date", "duration"):
+            return f"it splits {column_title(schema, column)}, which holds {schema.kinds[column]}s"
+    return float32_obstacle(tree, schema)
 
 
 def splits_on_gaps(tree: Tree, schema: Schema) -> bool:
     """Whether the tree splits a column that had missing values at fit."""
-    return bool(schema.has_missing[tree.feature[~tree.is_leaf]].any())
+    return bool(schema.has_missing[split_columns(tree)].any())
 
 
 def storage_order(tree: Tree) -> np.ndarray:
@@ -109,16 +119,28 @@ def node_arrays(tree: Tree, n_classes: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def stock_tree(tree: Tree, n_features: int, n_classes: np.ndarray, cls: Any = StockTree) -> Any:
-    """Copy a tree without category splits into scikit-learn's `Tree`, or a subclass of it."""
+def level_bitsets(tree: Tree) -> np.ndarray:
+    """(n_nodes, 8), in storage order: the levels that go left, as scikit-learn's 256 bits."""
+    bitsets = np.zeros((tree.n_nodes, 8), np.uint32)
+    words, bits = np.divmod(tree.level, 32)
+    np.bitwise_or.at(bitsets, (tree.level_node, words), np.uint32(1) << bits.astype(np.uint32))
+    return bitsets
+
+
+def stock_tree(tree: Tree, n_levels: np.ndarray, n_classes: np.ndarray, cls: Any) -> Any:
+    """Copy a tree into `cls`, which is scikit-learn's `Tree` or a subclass of it."""
     arrays = node_arrays(tree, n_classes)
     arrays["left_child"], arrays["right_child"] = arrays["children_left"], arrays["children_right"]
-    arrays["split_kind"] = np.where(arrays["left_child"] == TREE_LEAF, -1, 0)
+    shape = [len(n_levels), n_classes, len(n_classes)]
+    if STOCK_HAS_CATEGORIES:
+        shape.append(np.where(n_levels > 0, n_levels, -1))
+        by_level = np.isnan(arrays["threshold"])
+        arrays["split_kind"] = np.where(arrays["left_child"] == TREE_LEAF, -1, by_level)
+        arrays["left_cat_bitset"] = level_bitsets(tree)[storage_order(tree)]
     nodes = np.zeros(tree.n_nodes, NODE_DTYPE)
-    for name in arrays.keys() & NODE_DTYPE.names:
+    for name in NODE_DTYPE.names:
         nodes[name] = arrays[name]
-    n_categories = [np.full(n_features, -1, np.intp)] if STOCK_HAS_CATEGORIES else []
-    stock = cls.__new__(cls, n_features, n_classes, len(n_classes), *n_categories)
+    stock = cls.__new__(cls, *shape)
     state = {"max_depth": tree.max_depth, "node_count": tree.n_nodes}
     StockTree.__setstate__(stock, {**state, "nodes": nodes, "values": arrays["value"]})
     return stock
@@ -248,7 +270,8 @@ class StockTreeView(_View, StockTree):
 def _view(
     tree: Tree, n_features: int, n_classes: np.ndarray, reason: str | None, suits_treelite: bool
 ) -> _View:
-    view = TreeView() if reason else stock_tree(tree, n_features, n_classes, StockTreeView)
+    n_levels = np.zeros(n_features, np.intp)
+    view = TreeView() if reason else stock_tree(tree, n_levels, n_classes, StockTreeView)
     vars(view).update(
         _tree=tree,
         _n_features=n_features,
@@ -269,7 +292,7 @@ def public_tree(estimator: Any, reason: str | None = None) -> Any:
     reason = reason or vars(estimator).get("_misread_because")
 
     def build() -> _View:
-        why = reason or obstacle(tree, schema)
+        why = reason or _obstacle(tree, schema)
         # treelite does not read which side NaN takes in gradient boosting.
         needs_sides = "_is_boosted" in vars(estimator) and splits_on_gaps(tree, schema)
         suits_treelite = not (why or needs_sides)

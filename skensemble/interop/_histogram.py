@@ -1,0 +1,122 @@
+"""Histogram boosting in both directions. scikit-learn's has its own node record, in float64."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
+from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+
+from skensemble._common.schema import Schema
+from skensemble._engine import Tree
+from skensemble.interop._categories import attach_encoder, needs_encoder, with_sorted_levels
+from skensemble.interop._nodes import link_nodes, unpack_levels
+from skensemble.interop._pairs import Refusal
+from skensemble.tree._interop import level_bitsets
+
+_MOST_LEVELS = 255
+# Losses that scikit-learn lacks, and one of its own that turns scores into the same predictions.
+_SAME_LINK = {"huber": "squared_error", "tweedie": "poisson"}
+
+
+def fill_stock_histogram(stock: Any, model: Any) -> None:
+    """Give a stock estimator the private state that it predicts with, and that tools read."""
+    schema, trees = model._schema, model._tree_list()
+    stock.loss = _SAME_LINK.get(_loss_name(model), model.loss)
+    stock._loss = stock._get_loss(sample_weight=None)
+    if is_classifier(model) and len(model.classes_) < 2:
+        raise Refusal("it has one class, to which scikit-learn's would give two probabilities")
+
+    n_levels = schema.n_levels * needs_encoder(schema, trees)
+    stock._preprocessor = stock._is_categorical_remapped = stock.is_categorical_ = None
+    if n_levels.any():
+        attach_encoder(stock, schema, _MOST_LEVELS)
+    columns = _stock_columns(n_levels)
+    stock._bin_mapper = mapper = _BinMapper()
+    mapper.is_categorical_ = (n_levels[columns] > 0).astype(np.uint8)
+    mapper.bin_thresholds_ = [np.arange(count, dtype=np.float64) for count in n_levels[columns]]
+
+    positions = columns.argsort()
+    stock._predictors = [
+        [_predictor(with_sorted_levels(tree, schema), positions) for tree in one_round]
+        for one_round in model._trees
+    ]
+    stock._baseline_prediction = model._baseline[None].copy()
+    stock._n_features = schema.n_features
+    if any((tree.weight != tree.n_samples).any() for tree in trees):
+        # Its partial dependence would take counts for weights, and this makes it say so.
+        stock._fitted_with_sw = True
+
+
+def fill_own_histogram(model: Any, stock: Any) -> None:
+    """Give our estimator, whose schema is set, the stock one's trees."""
+    _loss_name(stock)
+    model._loss = model._make_loss()
+    model._baseline = stock._baseline_prediction.ravel().astype(np.float64)
+    model._trees = [
+        [_engine_tree(predictor, model._schema) for predictor in one_round]
+        for one_round in stock._predictors
+    ]
+
+
+def _loss_name(model: Any) -> str:
+    if not isinstance(model.loss, str):
+        raise Refusal(f"its loss is an object, {type(model.loss).__name__}, and not a name")
+    return model.loss
+
+
+def _stock_columns(n_levels: np.ndarray) -> np.ndarray:
+    """The columns in the order of the stock trees, which have the categorical ones first."""
+    return np.argsort(n_levels == 0, kind="stable")
+
+
+def _predictor(tree: Tree, positions: np.ndarray) -> Any:
+    nodes = np.zeros(tree.n_nodes, PREDICTOR_RECORD_DTYPE)
+    nodes["value"], nodes["count"] = tree.value[:, 0], tree.n_samples
+    nodes["depth"], nodes["is_leaf"], nodes["gain"] = tree.depths(), tree.is_leaf, -1
+    branches, left = tree.branches()
+    by_level = np.isnan(tree.threshold)
+    risk = tree.impurity * tree.weight
+    for name, values in {
+        "left": left,
+        "right": left + 1,
+        "feature_idx": positions[tree.feature[branches]],
+        "num_threshold": np.where(by_level, 0, tree.threshold)[branches],
+        "missing_go_to_left": tree.missing_left[branches],
+        "gain": risk[branches] - risk[left] - risk[left + 1],
+    }.items():
+        nodes[name][branches] = values
+    nodes["is_categorical"] = by_level
+    nodes["bitset_idx"][by_level] = np.arange(by_level.sum())
+    bitsets = level_bitsets(tree)[by_level]
+    return TreePredictor(nodes, bitsets, bitsets.copy())
+
+
+def _engine_tree(predictor: Any, schema: Schema) -> Tree:
+    nodes = predictor.nodes
+    is_leaf = nodes["is_leaf"] != 0
+
+    def route_levels(splits: np.ndarray, count: int) -> np.ndarray:
+        return unpack_levels(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][splits]], count)
+
+    tree = link_nodes(
+        np.where(is_leaf, -1, nodes["left"].astype(np.intp)),
+        nodes["right"].astype(np.intp),
+        schema.n_levels,
+        route_levels,
+        feature=_stock_columns(schema.n_levels)[nodes["feature_idx"]],
+        threshold=nodes["num_threshold"],
+        missing_left=nodes["missing_go_to_left"],
+        n_samples=nodes["count"],
+        weight=nodes["count"],
+        impurity=np.where(is_leaf, 0, nodes["gain"]),
+        value=nodes["value"][:, None],
+    )
+    # An importance is a fall of impurity times weight, so each node gets the gains beneath it.
+    risk = tree.impurity.copy()
+    for layer in reversed(tree.layers()):
+        branches = layer[tree.step[layer] > 0]
+        left = branches + tree.step[branches]
+        risk[branches] += risk[left] + risk[left + 1]
+    return tree.replace(impurity=risk / tree.weight)
