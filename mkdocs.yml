@@ -3,14 +3,12 @@ site_description: Fast decision trees and ensembles with scikit-learn's API
 
 # There is no `nav`: every page under docs/ appears by its title.
 theme:
-  name: material
-  font: false
-  features:
-    - content.code.copy
+  name: readthedocs
 
 markdown_extensions:
   - admonition
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      use_pygments: false
   - pymdownx.superfences
   - toc:
       permalink: true
@@ -24,6 +22,7 @@ plugins:
           options:
             # The "Parameters" sections are written when the classes are made.
             force_inspection: true
+            extensions: [docs/.api_extension.py]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options:
