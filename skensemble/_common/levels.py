@@ -3,6 +3,8 @@
 A level's code is its position. Levels are sorted by value, except that a warm start appends.
 """
 
+from typing import Any
+
 import numpy as np
 
 from skensemble._common.columns import Column, ColumnError, object_array
@@ -36,7 +38,8 @@ def match(levels: np.ndarray, kind: str, column: Column) -> np.ndarray:
     values = column.values
     if kind == "text":
         if column.kind == "text":
-            return _look_up(levels, values)
+            codes_of = code_table(levels)
+            return np.array([text_code(codes_of, text) for text in values], dtype=np.float64)
         return _match_spellings(levels, column)
     if column.kind == "text":
         values = _parse_exactly(values, kind, levels)
@@ -46,6 +49,20 @@ def match(levels: np.ndarray, kind: str, column: Column) -> np.ndarray:
     present = ~np.isnan(values)
     codes[present] = _find(levels, from_seconds(values[present], kind))
     return codes
+
+
+def code_table(levels: np.ndarray) -> dict[Any, int]:
+    """The code of each level. Text is listed without the spaces around it too."""
+    values, codes = levels.tolist(), range(len(levels))
+    is_text = levels.dtype == object
+    trimmed = dict(zip(map(str.strip, values), codes, strict=True)) if is_text else {}
+    return trimmed | dict(zip(values, codes, strict=True))
+
+
+def text_code(codes_of: dict[Any, int], text: str) -> float:
+    """The code of a text, or NaN. Padding varies between files, and makes no level unseen."""
+    code = codes_of.get(text)
+    return codes_of.get(text.strip(), np.nan) if code is None else code
 
 
 def _as_levels(values: np.ndarray, kind: str) -> np.ndarray:
@@ -78,8 +95,8 @@ def _find(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _look_up(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    code_of = dict(zip(levels.tolist(), range(len(levels)), strict=True))
-    return np.array([code_of.get(value, np.nan) for value in values], dtype=np.float64)
+    codes_of = code_table(levels)
+    return np.array([codes_of.get(value, np.nan) for value in values], dtype=np.float64)
 
 
 def _match_spellings(levels: np.ndarray, column: Column) -> np.ndarray:

@@ -81,7 +81,7 @@ class Schema:
     def _code_tables(self) -> dict[int, dict[Any, int]]:
         """The code of each level, for the columns whose cells can be looked up as they are."""
         return {
-            j: dict(zip(levels.tolist(), range(len(levels)), strict=True))
+            j: level_sets.code_table(levels)
             for j, levels in enumerate(self.levels)
             if levels is not None and self.kinds[j] in ("text", "number")
         }
@@ -163,7 +163,7 @@ class Schema:
                 if takes_numbers[j] and cell_type in _PLAIN_NUMBERS and abs(cell) <= _LARGEST:
                     row[j] = cell
                 elif cell_type is str and self.kinds[j] == "text":
-                    row[j] = code_tables[j].get(cell, np.nan)
+                    row[j] = level_sets.text_code(code_tables[j], cell)
                 elif cell_type in _PLAIN_NUMBERS and cell in code_tables.get(j, ()):
                     row[j] = code_tables[j][cell]
                 else:

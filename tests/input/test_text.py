@@ -139,3 +139,9 @@ def test_later_text_is_converted_to_durations():
     schema, _ = fit(column([1], "m8[s]"))
     texts = ["P1DT2H", "1 days 02:00:00", "-PT0.5S", "-1 days +23:59:59.500000"]
     assert read(schema, column(texts)).ravel().tolist() == [93600, 93600, -0.5, -0.5]
+
+
+def test_padding_makes_no_level_unseen():
+    schema, matrix = fit(column([" a", "b", "b ", "c"]))
+    assert matrix.ravel().tolist() == [0, 1, 2, 3]
+    assert_array_equal(read(schema, column(["a", "b", "b ", " c ", "C"]))[:, 0], [0, 1, 2, 3, nan])
