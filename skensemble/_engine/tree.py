@@ -1,6 +1,6 @@
 """A fitted tree, as flat read-only arrays."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -30,15 +30,20 @@ class Tree:
     depth_first: bool = True  # whether users see the nodes in preorder, or in storage order
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _read_only_tree, tuple(getattr(self, field.name) for field in fields(self))
+        return _read_only_tree, tuple(getattr(self, field.name) for field in fields(Tree))
 
     def replace(self, **arrays: Any) -> "Tree":
         """Return a tree that shares all arrays but the given ones."""
-        return replace(self, **{name: read_only(array) for name, array in arrays.items()})
+        kept = {name: getattr(self, name) for name in Tree.__slots__}
+        return Tree(**kept | {name: read_only(array) for name, array in arrays.items()})
 
     @property
     def n_nodes(self) -> int:
         return len(self.step)
+
+    @property
+    def n_values(self) -> int:
+        return self.value.shape[1]
 
     @property
     def n_leaves(self) -> int:

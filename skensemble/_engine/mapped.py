@@ -1,0 +1,86 @@
+"""Predict straight from packed trees, so that processes which map one file share its memory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from skensemble._engine.levels import LevelSets
+from skensemble._engine.predict import Predictor
+from skensemble._engine.segments import Array, gather, narrowest, where
+from skensemble._engine.storage import Store, store_of
+from skensemble._engine.task import Matrix
+from skensemble._engine.tree import Tree
+
+
+def mapped_predictor(
+    trees: Sequence[Tree], features: Sequence[Array] | None = None
+) -> "MappedPredictor | None":
+    """Return a predictor of the trees' own values, if they lie in a file that is mapped."""
+    store = store_of(trees)
+    return MappedPredictor(trees, store, features) if store and store.is_mapped else None
+
+
+class _LeafValues:
+    """Stands for the (nodes, values) matrix, of which it knows the leaves."""
+
+    def __init__(self, store: Store) -> None:
+        self.shape = (store.n_nodes, store.width)
+        self.row = store.arrays.get("row")
+        self.table = store.arrays["value"] if self.row is None else store.leaf_table()
+
+    def take(self, nodes: Array, axis: int, mode: str) -> Array:
+        rows = nodes if self.row is None else gather(self.row, nodes)
+        return gather(self.table, rows, axis=0).astype(np.float64, copy=False)
+
+
+class MappedPredictor(Predictor):
+    """Gives the results of a `Predictor`, at more work a step and with no copy of the nodes."""
+
+    def __init__(
+        self, trees: Sequence[Tree], store: Store, features: Sequence[Array] | None
+    ) -> None:
+        self.trees, self._features, self._arrays = tuple(trees), features, store.arrays
+        self._columns = self._n_columns = None
+        self._roots = store.roots[: len(trees)]
+        self._values = values = _LeafValues(store)  # type: ignore[assignment]
+        self.largest = max(float(values.table.max()), -float(values.table.min()))
+        self._feature = store.arrays["feature"]
+        if features is not None:
+            columns = np.zeros(len(self._feature), narrowest(max(map(np.max, features))))
+            for root, size, view in zip(self._roots, store.sizes, features, strict=False):
+                splits = slice((root + 1) >> 1, ((root + 1) >> 1) + (size >> 1))
+                columns[splits] = np.asarray(view)[self._feature[splits]]
+            self._feature = columns
+        self._sets = None
+        if len(nodes := store.level_node):
+            listed = (nodes + store.arrays["step"][nodes]) >> 1
+            self._sets = LevelSets(listed, store.arrays["level"], len(self._feature))
+
+    def decision_path(self, X: Matrix) -> sparse.csr_matrix:
+        return Predictor(self.trees, self._features).decision_path(X)
+
+    def _walk(self, block: Array, roots: Array, has_missing: bool) -> Array:
+        ends = roots.repeat(len(block))
+        node, lanes = ends, np.arange(len(ends))
+        offset = np.tile(np.arange(0, block.size, block.shape[1]), len(roots))
+        while len(node):
+            step = gather(self._arrays["step"], node)
+            left = node + step
+            split = left >> 1  # meaningless at leaves, which stay where they are
+            x = gather(block, gather(self._feature, split) + offset)
+            threshold = gather(self._arrays["threshold"], split)
+            is_right = x > threshold
+            if has_missing:
+                bit = gather(self._arrays["missing_left"], node >> 3) & (128 >> (node & 7))
+                is_right |= np.isnan(x) & (bit == 0)
+            is_moving = step != 0
+            if self._sets is not None:
+                by_level = where(np.isnan(threshold) & is_moving)
+                is_right[by_level] = ~self._sets.contain(split[by_level], x[by_level])
+            node = left + (is_right & is_moving)
+            if np.count_nonzero(is_moving) < 0.7 * len(node):
+                ends[lanes] = node
+                moving = where(is_moving)
+                node, lanes, offset = (gather(each, moving) for each in (node, lanes, offset))
+        return ends.reshape(len(roots), -1)

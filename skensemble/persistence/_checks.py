@@ -1,0 +1,160 @@
+"""What a model from a file must satisfy, so that using it ends and stays within its arrays."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from skensemble._common.schema import Schema
+from skensemble._common.state import Decoder, State
+from skensemble._engine.segments import owners
+from skensemble._engine.storage import Store
+from skensemble._engine.tree import Tree
+from skensemble.tree._outputs import as_list
+
+_INDICES = ("sizes", "step", "feature", "n_samples", "level_node", "level", "row")
+_NODE_FIELDS = [each.name for each in fields(Tree) if not each.name.startswith(("level", "depth"))]
+_NODE_BYTES = 37  # of an expanded node, without its values
+_TREE_BYTES = 2000  # of the Python objects of one tree
+_KINDS = {"number", "date", "duration", "text", "empty"}
+
+
+def _require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+class CheckingDecoder(Decoder):
+    """Decodes a state that anyone may have written."""
+
+    def __init__(
+        self, document: str, arrays: list[np.ndarray], foreign: list[Any], max_bytes: int
+    ) -> None:
+        super().__init__(State(document, arrays, foreign))
+        self._max_bytes, self._spent = max_bytes, 0
+
+    def model(self) -> Any:
+        """The estimator at the root of the state."""
+        with np.errstate(all="ignore"):
+            model = self.value(self.read_objects())
+        _require(hasattr(model, "fit"), "It holds no estimator.")
+        return model
+
+    def spend(self, n_bytes: int) -> None:
+        _require(type(n_bytes) is int and n_bytes >= 0, "A size is not a count.")
+        self._spent += n_bytes
+        limit = self._max_bytes
+        _require(self._spent <= limit, f"The model is over the limit max_bytes={limit}.")
+
+    def store(self, arrays: dict[str, np.ndarray], width: int) -> Store:
+        for name, array in arrays.items():
+            kinds = "u" if name in _INDICES else "b" if name == "depth_first" else "uf"
+            is_plain = array.dtype.kind in kinds and array.ndim == (2 if name == "value" else 1)
+            _require(is_plain, f"The trees' array {name!r} has the wrong type or shape.")
+            _require(kinds != "u" or array.max(initial=0) < 2**31, f"{name!r} is out of range.")
+        store = Store(arrays, width)
+        _require(type(width) is int and width > 0, "Trees must have values.")
+        self.spend(store.n_nodes * (_NODE_BYTES + 8 * width) + len(store.sizes) * _TREE_BYTES)
+        _check_structure(store)
+        _check_lengths(store)
+        return store
+
+    def instance(self, kind: type, attributes: dict[str, Any]) -> Any:
+        for name in attributes:
+            # Data must not take the place of a method, nor plant an entry in a cache.
+            shadowed = getattr(kind, name, None)
+            is_reserved = name.startswith(("__", "_cache")) or hasattr(type(shadowed), "__get__")
+            _require(not is_reserved, f"{kind.__name__} cannot have an attribute {name!r}.")
+        instance = super().instance(kind, attributes)
+        if kind is Schema:
+            _check_schema(instance)
+        elif {"_schema", "_tree", "_trees"} & attributes.keys():
+            _check_fit(attributes)
+        return instance
+
+
+def _check_structure(store: Store) -> None:
+    """Each node but a root has exactly one parent, in its own tree and before it."""
+    sizes = store.sizes
+    _require(
+        len(sizes) and (sizes % 2 == 1).all() and sizes.sum() == store.n_nodes,
+        "The sizes of the trees do not match their nodes.",
+    )
+    nodes = np.flatnonzero(store.step)
+    left, tree = nodes + store.step[nodes], owners(sizes)[nodes]
+    _require((left + 1 < (store.roots + sizes)[tree]).all(), "A child index is out of range.")
+    expected = 2 * np.arange(store.n_nodes - len(sizes) >> 1) + owners(sizes >> 1) + 1
+    _require(
+        np.array_equal(np.sort(left), expected),
+        "The child indices do not form trees: a node has no parent, or several.",
+    )
+
+
+def _check_lengths(store: Store) -> None:
+    arrays, n_nodes = store.arrays, store.n_nodes
+    n_leaves = (n_nodes + len(store.sizes)) // 2
+    n_rows = int(arrays["row"].max()) + 1 if "row" in arrays else 0
+    _require(n_rows <= n_leaves, "A leaf's row of values is out of range.")
+    lengths = {
+        "depth_first": [len(store.sizes)],
+        "level": [len(arrays["level_node"])],
+        "row": [n_nodes],
+        "total": [n_rows],
+        "table_mask": [(n_rows * store.width + 7) // 8],
+        "rest_mask": [((n_nodes - n_leaves) * store.width + 7) // 8],
+        **dict.fromkeys(["feature", "threshold"], [(n_nodes + 1) // 2]),
+        **dict.fromkeys(["n_samples", "weight"], [n_leaves, n_nodes]),
+        **dict.fromkeys(["missing_left", "impurity_mask"], [(n_nodes + 7) // 8]),
+    }
+    for name in lengths.keys() & arrays.keys():
+        _require(len(arrays[name]) in lengths[name], f"The trees' {name!r} has the wrong length.")
+    # Expanding now leaves nothing to fail at the first prediction.
+    for name in _NODE_FIELDS:
+        shape = (n_nodes, store.width) if name == "value" else (n_nodes,)
+        _require(getattr(store, name).shape == shape, f"The trees' {name!r} has the wrong shape.")
+    listed = store.level_node
+    _require(
+        (np.diff(listed) >= 0).all() and np.isnan(store.threshold[listed]).all(),
+        "Levels are listed out of order, or at a node that is no category split.",
+    )
+
+
+def _check_schema(schema: Schema) -> None:
+    _require(type(schema.kinds) is tuple and set(schema.kinds) <= _KINDS, "Unknown column kind.")
+    _require(len(schema.levels) == schema.n_features > 0, "The columns' levels are incomplete.")
+    per_column = [schema.has_missing, *([] if schema.names is None else [schema.names])]
+    _require(
+        all(each.shape == (schema.n_features,) for each in per_column)
+        and all(levels is None or levels.ndim == 1 for levels in schema.levels),
+        "The description of the columns is inconsistent.",
+    )
+
+
+def _check_fit(attributes: dict[str, Any]) -> None:
+    """The trees split on columns that exist, and have a value for each class or output."""
+    schema = attributes["_schema"]
+    _require(type(schema) is Schema, "A fitted model lacks the description of its columns.")
+    n_features = schema.n_features
+    _require(attributes["n_features_in_"] == n_features, "n_features_in_ is inconsistent.")
+    trees = [tree for grown in attributes.get("_trees", []) for tree in grown]
+    if "_tree" in attributes:
+        trees.append(tree := attributes["_tree"])
+        if "classes_" in attributes:
+            width = sum(map(len, as_list(attributes["classes_"])))
+            _require(tree.n_values == width, "A tree does not have a value for each class.")
+    for tree in trees:
+        _require(isinstance(tree, Tree), "Something else stands in the place of a tree.")
+        _require(tree.feature.max() < n_features, "A tree's feature is out of range.")
+
+    members = attributes.get("estimators_", [])
+    members = members.ravel() if isinstance(members, np.ndarray) else members
+    views = attributes.get("estimators_features_", [np.arange(n_features)] * len(members))
+    for member, view in zip(members, views, strict=False):
+        _require(hasattr(member, "fit"), "A member is not an estimator.")
+        if "estimators_features_" in attributes:
+            _require(
+                view.dtype.kind in "iu" and 0 <= view.min() <= view.max() < n_features,
+                "A member's columns are out of range.",
+            )
+        if hasattr(member, "_tree"):
+            _require(member._tree.feature.max() < len(view), "A tree's feature is out of range.")
