@@ -29,13 +29,14 @@ from sklearn.utils import check_random_state
 
 from skensemble._common.compat import CallbackSupportMixin, fit_context, has_callbacks
 from skensemble._common.progress import fit_with_callbacks
+from skensemble._common.state import reduce_estimator
 
 Built = TypeVar("Built")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Estimator(BaseEstimator):
-    """A scikit-learn estimator with a cache that is never pickled."""
+    """A scikit-learn estimator that pickles its compact, versioned state, without its cache."""
 
     # Fitted state without a trailing underscore, for estimators that `fit` did not make.
     _private_state: ClassVar[tuple[str, ...]] = ("_schema", "_tree", "_trees")
@@ -64,6 +65,9 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         return {name: value for name, value in state.items() if not name.startswith("_cache")}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce_estimator(self)
 
 
 # The mixin comes last so that its metadata routing does not replace the estimator's own.
