@@ -11,7 +11,12 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.validation import check_is_fitted
 
 from skensemble._common.base import Ensemble
-from skensemble._common.compat import BaseComposition, check_feature_names_in, routing_enabled
+from skensemble._common.compat import (
+    BaseComposition,
+    check_feature_names_in,
+    raise_for_params,
+    routing_enabled,
+)
 from skensemble._common.frames import column_names
 from skensemble._common.params import Param
 
@@ -116,6 +121,10 @@ class NamedMembers(TransformerMixin, MetaEstimatorMixin, Ensemble, BaseCompositi
         )
         if not is_kind(estimator):
             raise ValueError(f"{title} should be a {kind}, got {type(estimator).__name__}.")
+
+    def _check_unrouted(self, params: dict[str, Any], allowed: set[str]) -> None:
+        """Unless metadata routing is on, refuse any argument of a fit but the `allowed`."""
+        raise_for_params({name: params[name] for name in params.keys() - allowed}, self, "fit")
 
     def _route_fit(self, params: dict[str, Any]) -> Any:
         """For each member's name, `{"fit": arguments}`. Without routing, all get the weights."""

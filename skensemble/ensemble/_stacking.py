@@ -27,7 +27,6 @@ from skensemble._common.compat import (
     estimator_has,
     get_output_config,
     num_samples,
-    raise_for_params,
     routing_enabled,
 )
 from skensemble._common.frames import append_columns, is_frame, take
@@ -106,7 +105,7 @@ class _Stacking(NamedMembers):
         -------
         self
         """
-        raise_for_params(fit_params, self, "fit", allow=["sample_weight", "groups"])
+        self._check_unrouted(fit_params, allowed={"sample_weight", "groups"})
         members = self._checked_members(any_kind=isinstance(self, ClassifierMixin))
         self._check_kind(self._unfitted_final, "'final_estimator' parameter")
         if self._cv_is("oob") and fit_params.get("groups") is not None:

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skensemble._common.base import atomic_fit
-from skensemble._common.compat import VisualBlock, num_samples, raise_for_params
+from skensemble._common.compat import VisualBlock, num_samples
 from skensemble._common.parallel import run_parallel
 from skensemble._common.params import Param, parameters
 from skensemble._common.progress import Progress
@@ -54,7 +54,7 @@ class _Voting(NamedMembers):
         -------
         self
         """
-        raise_for_params(fit_params, self, "fit", allow=["sample_weight"])
+        self._check_unrouted(fit_params, allowed={"sample_weight"})
         members = self._checked_members()
         self._member_weights()  # Reports bad weights before the work is done.
         # Only the members know how to count the rows of X, which need not be a table.
