@@ -64,7 +64,8 @@ def _interaction_groups(interaction_cst: Any, n_features: int) -> np.ndarray | N
         if not all(isinstance(j, Integral) and 0 <= int(j) < n_features for j in group):
             raise ValueError(
                 "Interaction constraints must consist of integer indices in [0, n_features - 1] "
-                f"= [0, {n_features - 1}], but interaction_cst has the group {group!r}."
+                f"= [0, {n_features - 1}], specifying the position of features, but "
+                f"interaction_cst has the group {group!r}."
             )
         row[np.array(group, dtype=np.intp)] = True
     mask[-1] = ~mask.any(axis=0)  # The features that no group lists form one of their own.
