@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from itertools import groupby
 from numbers import Integral
 from typing import Any
@@ -15,6 +16,7 @@ from skensemble._common.parallel import n_workers, run_parallel
 from skensemble._common.progress import Progress
 from skensemble._common.schema import Schema, read_training
 from skensemble._engine import Predictor, Tree
+from skensemble._engine.mapped import mapped_predictor
 from skensemble.ensemble._bags import Bags, count_rows, draw_features
 from skensemble.tree._members import copy_with, count_features, make_members
 
@@ -71,9 +73,16 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
         return matrix
 
     def _add_members(
-        self, members: Iterable[Any], bags: Bags, features: list[np.ndarray] | None = None
+        self,
+        members: Iterable[Any],
+        bags: Bags,
+        features: list[np.ndarray] | None = None,
+        derive: Callable[[Any], dict[str, Any]] | None = None,
     ) -> None:
-        """Collect the members as they are fitted, until a callback asks to stop."""
+        """Collect the members as they are fitted, until a callback asks to stop.
+
+        `derive` returns any further attributes that a model with some members needs to predict.
+        """
         kept, added = self._kept(), list[Any]()
         seeds = self._member_seeds() if kept else []
         live = set(seeds)
@@ -85,6 +94,10 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
                 kept_features = vars(self).get("estimators_features_", [])[: len(kept)]
                 attributes["estimators_features_"] = kept_features + features[: len(added)]
                 attributes["_seeds"] = seeds + bags.seeds[: len(added)].tolist()
+            if derive is not None:
+                model = copy(self)
+                model.__dict__.update(attributes)
+                attributes |= derive(model)
             return attributes
 
         with Progress(self, len(bags.seeds), "member") as progress:
@@ -159,6 +172,10 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
         """What the ensemble averages, as (n_nodes, n_values)."""
         return tree.value
 
+    def _averages_own_values(self) -> bool:
+        """Whether `_node_values` is the trees' `value`, which need not be read to know."""
+        return vars(self).get("voting") != "hard"
+
     def _predictor(self) -> Predictor:
         return self._predictor_and_divisor()[0]
 
@@ -169,6 +186,8 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
         def build() -> tuple[Predictor, float]:
             features = self._features()
             _check_levels(self._schema, self.estimators_, features)
+            if self._averages_own_values() and (mapped := mapped_predictor(trees, features)):
+                return mapped, len(trees)
             values, scale = list(map(self._node_values, trees)), 1.0
             if max(np.abs(each).max() for each in values) > np.finfo(float).max / (2 * len(trees)):
                 scale = summable_scale(len(trees))

@@ -116,12 +116,16 @@ class IsolationForest(OutlierMixin, BaggedEnsemble):
         weight = read_weights(sample_weight, matrix.shape[0])
         if seeds:
             self._grow(matrix, weight, seeds)
-        self.offset_ = -0.5
-        if not isinstance(self.contamination, str):
-            scores = self._scores(matrix)
-            counted = scores if weight is None else scores[weight > 0]
-            self.offset_ = float(np.percentile(counted, 100 * self.contamination))
+        else:
+            self.offset_ = self._offset(matrix, weight)
         return self
+
+    def _offset(self, matrix: Any, weight: np.ndarray | None) -> float:
+        if isinstance(self.contamination, str):
+            return -0.5
+        scores = self._scores(matrix)
+        counted = scores if weight is None else scores[weight > 0]
+        return float(np.percentile(counted, 100 * self.contamination))
 
     def _grow(self, matrix: Any, weight: np.ndarray | None, seeds: list[int]) -> None:
         n_rows, schema = matrix.shape[0], self._schema
@@ -136,7 +140,9 @@ class IsolationForest(OutlierMixin, BaggedEnsemble):
         rules = make_rules(template, schema, size)
         trees = grow_isolation_trees(matrix, schema.n_levels, rules, bags, subsets, self.n_jobs)
         members = wrap_trees(template, trees, bags, replace(schema, names=None), subsets)
-        self._add_members(members, bags, features)
+        self._add_members(
+            members, bags, features, lambda model: {"offset_": model._offset(matrix, weight)}
+        )
 
     def _bag_size(self, n_rows: int) -> int:
         if isinstance(self.max_samples, str):
@@ -154,6 +160,9 @@ class IsolationForest(OutlierMixin, BaggedEnsemble):
     def _read(self, X: Any) -> Any:
         self._check_fitted()
         return self._schema.read(self, X, allow_inf=True)
+
+    def _averages_own_values(self) -> bool:
+        return False
 
     def _node_values(self, tree: Tree) -> np.ndarray:
         """The depth at which a node's rows would be isolated, relative to the expected depth."""

@@ -262,7 +262,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     Examples
     --------
     >>> from skensemble.tree import DecisionTreeRegressor
-    >>> tree = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [8], [9]], [1, 3, 10, 20])
+    >>> tree = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [8], [9]], [1, 3, 14, 16])
     >>> tree.predict([[0], [10]]).tolist()
     [2.0, 15.0]
     """

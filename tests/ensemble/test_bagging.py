@@ -39,7 +39,8 @@ class Recorder(RegressorMixin, BaseEstimator):
         ({}, {}),
         ({"max_features": 0.5}, {"max_features": 3, "bootstrap": False, "max_samples": 0.6}),
         ({"splitter": "random"}, {"max_features": 3}),
-        ({}, {"bootstrap_features": True}),
+        # A stump, since a repeated column changes how ties in small nodes are broken.
+        ({"max_depth": 1}, {"bootstrap_features": True}),
         ({"class_weight": {"no": 1, "yes": 5}, "max_depth": 2}, {}),
         ({"max_depth": 2}, {"voting": "hard"}),
     ],
