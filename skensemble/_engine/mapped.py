@@ -1,12 +1,12 @@
 """Predict straight from packed trees, so that processes which map one file share its memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 
 from skensemble._engine.levels import LevelSets
-from skensemble._engine.predict import Predictor
+from skensemble._engine.predict import _LANES, Predictor, _dense_blocks
 from skensemble._engine.segments import Array, gather, narrowest, where
 from skensemble._engine.storage import Store, store_of
 from skensemble._engine.task import Matrix
@@ -18,20 +18,11 @@ def mapped_predictor(
 ) -> "MappedPredictor | None":
     """Return a predictor of the trees' own values, if they lie in a file that is mapped."""
     store = store_of(trees)
-    return MappedPredictor(trees, store, features) if store and store.is_mapped else None
-
-
-class _LeafValues:
-    """Stands for the (nodes, values) matrix, of which it knows the leaves."""
-
-    def __init__(self, store: Store) -> None:
-        self.shape = (store.n_nodes, store.width)
-        self.row = store.arrays.get("row")
-        self.table = store.arrays["value"] if self.row is None else store.leaf_table()
-
-    def take(self, nodes: Array, axis: int, mode: str) -> Array:
-        rows = nodes if self.row is None else gather(self.row, nodes)
-        return gather(self.table, rows, axis=0).astype(np.float64, copy=False)
+    if store is None or not store.is_mapped:
+        return None
+    predictor = MappedPredictor(trees, store, features)
+    # Values whose sum could overflow have to be scaled, and so copied.
+    return predictor if predictor.largest <= np.finfo(float).max / (2 * len(trees)) else None
 
 
 class MappedPredictor(Predictor):
@@ -41,10 +32,10 @@ class MappedPredictor(Predictor):
         self, trees: Sequence[Tree], store: Store, features: Sequence[Array] | None
     ) -> None:
         self.trees, self._features, self._arrays = tuple(trees), features, store.arrays
-        self._columns = self._n_columns = None
         self._roots = store.roots[: len(trees)]
-        self._values = values = _LeafValues(store)  # type: ignore[assignment]
-        self.largest = max(float(values.table.max()), -float(values.table.min()))
+        self._row = store.arrays.get("row")
+        self._table = store.arrays["value"] if self._row is None else store.leaf_table()
+        self.largest = max(float(self._table.max()), -float(self._table.min()))
         self._feature = store.arrays["feature"]
         if features is not None:
             columns = np.zeros(len(self._feature), narrowest(max(map(np.max, features))))
@@ -57,8 +48,31 @@ class MappedPredictor(Predictor):
             listed = (nodes + store.arrays["step"][nodes]) >> 1
             self._sets = LevelSets(listed, store.arrays["level"], len(self._feature))
 
+    def leaves(self, X: Matrix) -> Array:
+        leaves = np.empty((len(self.trees), X.shape[0]), np.intp)
+        for rows, trees, nodes in self._walks(X):
+            leaves[trees, rows] = nodes - self._roots[trees, None]
+        return leaves.T
+
+    def total(self, X: Matrix) -> Array:
+        total = np.zeros((X.shape[0], self._table.shape[1]))
+        for rows, _, nodes in self._walks(X):
+            places = nodes if self._row is None else gather(self._row, nodes)
+            found = gather(self._table, places, axis=0).astype(np.float64, copy=False)
+            found[0] += total[rows]
+            total[rows] = found.cumsum(axis=0)[-1]  # in the order of the trees, to the last bit
+        return total
+
     def decision_path(self, X: Matrix) -> sparse.csr_matrix:
         return Predictor(self.trees, self._features).decision_path(X)
+
+    def _walks(self, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
+        """Yield some rows, some trees, and the (trees, rows) nodes at which those rows end."""
+        for rows, block in _dense_blocks(X):
+            has_missing, trees_a_walk = bool(np.isnan(block.min())), max(1, _LANES // len(block))
+            for first in range(0, len(self.trees), trees_a_walk):
+                trees = slice(first, first + trees_a_walk)
+                yield rows, trees, self._walk(block, self._roots[trees], has_missing)
 
     def _walk(self, block: Array, roots: Array, has_missing: bool) -> Array:
         ends = roots.repeat(len(block))

@@ -6,14 +6,13 @@ give the tree's own.
 """
 
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from skensemble._engine.segments import Array, narrowest, starts_of, where
-from skensemble._engine.tree import Tree, layers, read_only
+from skensemble._engine.tree import FIELDS, Tree, layers, read_only
 
 Packed = dict[str, Array]
 
@@ -236,9 +235,6 @@ class Store:
         return per_node
 
 
-_FIELDS = frozenset(field.name for field in fields(Tree))
-
-
 class StoredTree(Tree):
     """A tree of a `Store`, whose slots fill as they are read."""
 
@@ -247,10 +243,15 @@ class StoredTree(Tree):
     number: int
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _FIELDS:
+        if name not in FIELDS:
             raise AttributeError(name)
         setattr(self, name, array := self.store.field(name, self.number))
         return array
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        tree = Tree(**state)
+        self.store, self.number = Store(pack([tree]), tree.n_values), 0
+        self.depth_first = tree.depth_first
 
     @property
     def n_nodes(self) -> int:

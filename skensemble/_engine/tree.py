@@ -30,12 +30,20 @@ class Tree:
     depth_first: bool = True  # whether users see the nodes in preorder, or in storage order
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _read_only_tree, tuple(getattr(self, field.name) for field in fields(Tree))
+        return _read_only_tree, tuple(self.__getstate__().values())
+
+    # skops goes by these two, not by `__reduce__`.
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in FIELDS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name in FIELDS:
+            setattr(self, name, read_only(state[name]))
 
     def replace(self, **arrays: Any) -> "Tree":
         """Return a tree that shares all arrays but the given ones."""
-        kept = {name: getattr(self, name) for name in Tree.__slots__}
-        return Tree(**kept | {name: read_only(array) for name, array in arrays.items()})
+        changed = {name: read_only(array) for name, array in arrays.items()}
+        return Tree(**self.__getstate__() | changed)
 
     @property
     def n_nodes(self) -> int:
@@ -125,6 +133,9 @@ class Tree:
         by_level = np.isnan(self.threshold[nodes])
         left[by_level] = sets.contain(nodes[by_level], x[by_level])
         return left
+
+
+FIELDS = tuple(field.name for field in fields(Tree))
 
 
 def read_only(array: Any) -> Any:

@@ -1,6 +1,5 @@
 """What a model from a file must satisfy, so that using it ends and stays within its arrays."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,11 @@ from skensemble._common.schema import Schema
 from skensemble._common.state import Decoder, State
 from skensemble._engine.segments import owners
 from skensemble._engine.storage import Store
-from skensemble._engine.tree import Tree
+from skensemble._engine.tree import FIELDS, Tree
 from skensemble.tree._outputs import as_list
 
 _INDICES = ("sizes", "step", "feature", "n_samples", "level_node", "level", "row")
-_NODE_FIELDS = [each.name for each in fields(Tree) if not each.name.startswith(("level", "depth"))]
+_NODE_FIELDS = [name for name in FIELDS if not name.startswith(("level", "depth"))]
 _NODE_BYTES = 37  # of an expanded node, without its values
 _TREE_BYTES = 2000  # of the Python objects of one tree
 _KINDS = {"number", "date", "duration", "text", "empty"}

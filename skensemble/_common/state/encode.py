@@ -57,7 +57,8 @@ class Encoder:
 
     def attributes(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """Encode the values of a dict whose keys are names."""
-        return {name: self.value(value) for name, value in attributes.items()}
+        # Sorted, so that equal models have equal states, which `joblib.hash` goes by.
+        return {name: self.value(attributes[name]) for name in sorted(attributes)}
 
     def value(self, value: Any) -> Any:
         """JSON for one value: itself, a list, or an object whose one key tells its kind."""
@@ -71,7 +72,8 @@ class Encoder:
         if kind is tuple and _is_repetition(value):
             return {"repeat": [value[0], len(value)]}
         if kind in _SEQUENCES:
-            return {_SEQUENCES[kind]: list(map(self.value, value))}
+            items = value if kind is tuple else sorted(value, key=repr)
+            return {_SEQUENCES[kind]: list(map(self.value, items))}
         if kind in _MAPPINGS:
             return {_MAPPINGS[kind]: [list(map(self.value, item)) for item in value.items()]}
         if kind is range:
