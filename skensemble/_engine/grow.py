@@ -17,10 +17,10 @@ from skensemble._engine.search.choice import TIE
 from skensemble._engine.segments import Array, gather, starts_of, where
 from skensemble._engine.task import Rules, Sample, Target
 from skensemble._engine.tree import Tree
+from skensemble._engine.weights import weighted_rows
 
 # Rows in a batch: enough that the deep, thin layers of its trees still fill blocks.
 BATCH_ROWS = 1 << 19
-_LARGEST_COUNT = 255
 
 
 def batch_size(columns: Columns, n_rows_per_tree: int) -> int:
@@ -34,35 +34,12 @@ def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rul
     """Grow one tree for each sample. A tree does not depend on the others in its batch."""
     if isinstance(columns, RawColumns) and not CRITERIA[target.criterion].is_additive:
         columns = encode(columns.values, columns.is_categorical, "random", ranked=True)
-    drawn = [_drawn_rows(sample, columns.n_rows) for sample in samples]
+    drawn = [weighted_rows(sample.weight, columns.n_rows) for sample in samples]
     if len({weight.dtype for _, weight, _ in drawn}) > 1:  # counts and real weights score apart
         return [grow(columns, target, [sample], rules)[0] for sample in samples]
     # Places in a grid that are no cuts divide by zero; their scores are never used.
     with np.errstate(divide="ignore", invalid="ignore", over="ignore", under="ignore"):
         return _Batch(columns, target, samples, drawn, rules).grow()
-
-
-def _drawn_rows(sample: Sample, n_rows: int) -> tuple[Array, Array, float]:
-    """Return the rows with weight, their weights, and the unit of those.
-
-    The weights are integers, which are fastest, if they are small multiples of the smallest.
-    """
-    if sample.weight is None:
-        return np.arange(n_rows), np.ones(n_rows, np.intp), 1.0
-    rows = where(sample.weight > 0)
-    weight = gather(sample.weight, rows)
-    most = weight.max()
-    fits_a_count = most * float(len(rows)) < 2**31
-    if weight.dtype.kind in "biu" and most <= _LARGEST_COUNT and fits_a_count:
-        return rows, weight.astype(np.intp, copy=False), 1.0
-    least = float(weight.min())
-    if most / _LARGEST_COUNT <= least and len(rows) * (most / least) < 2**31:
-        multiples = weight / least
-        counts = np.rint(multiples)
-        if np.abs(multiples - counts).max() < 1e-13:
-            return rows, counts.astype(np.intp), least
-    unit = 2.0 ** (int(np.frexp(most)[1]) - 1)
-    return rows, np.maximum(weight / unit, 2.0**-500, dtype=np.float64), unit
 
 
 class _Batch:

@@ -12,6 +12,7 @@ from skensemble._engine.histogram.sums import Rows, Summer
 from skensemble._engine.histogram.words import TIGHT_ROWS, Words, pack
 from skensemble._engine.segments import Array, gather, where
 from skensemble._engine.task import Fit, Matrix, Rules
+from skensemble._engine.weights import as_counts
 
 _CELLS_HELD = 1 << 23  # in the histograms of trees that grow together
 _TIGHT_FROM_ROWS = 4096  # with fewer, the rows cost too little to be worth packing tightly
@@ -42,6 +43,16 @@ class Binned:
         return (slice(first, first + size) for first in range(0, n_trees, size))
 
 
+def _typical_weight(weight: Array | None) -> float:
+    """Return one row's weight: the smallest if the others are counts of it, else a large one."""
+    if weight is None:
+        return 1.0
+    weight = weight[weight > 0]
+    counted = as_counts(weight)
+    # The upper quartile speaks for the rows that count most, yet not for one huge weight.
+    return float(np.quantile(weight, 0.75)) if counted is None else counted[1]
+
+
 class HistogramLearner(Binned):
     """Grows trees that take Newton steps. Rows of zero `weight` shape no bin."""
 
@@ -55,8 +66,7 @@ class HistogramLearner(Binned):
         n_threads: int = 1,
     ) -> None:
         super().__init__(X, n_levels, rules, max_bins, weight, n_threads)
-        typical_weight = 1.0 if weight is None else float(np.median(weight[weight > 0]))
-        self._min_hessian = rules.min_hessian * typical_weight
+        self._min_hessian = rules.min_hessian * _typical_weight(weight)
         entries = min(self.n_rows, TIGHT_ROWS) * self.bins.entries_a_row
         self._may_be_tight = self.n_rows >= _TIGHT_FROM_ROWS and entries > 4 * self.layout.n_cells
         self._set_weight(None)
