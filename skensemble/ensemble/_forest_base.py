@@ -59,6 +59,11 @@ class BaseForest(MultiOutputMixin, GrowthParameters, BaggedEnsemble, metaclass=A
     verbose: int = 0
     warm_start: bool = False
 
+    @property
+    def estimator(self) -> Any:
+        """A tree of the members' class, with its default parameters."""
+        return self._tree_class()
+
     def _template(self) -> Any:
         """An unfitted tree with the forest's parameters. Class weights act through the bags."""
         names = set(self._tree_class._get_param_names()) - {"class_weight", "random_state"}

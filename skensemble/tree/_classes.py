@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import UNUSED
@@ -70,6 +71,8 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, Estimator, metaclass=AB
         self : object
             The fitted tree.
         """
+        if sparse.issparse(y):  # scikit-learn's trees raise TypeError, and its forests ValueError
+            raise TypeError("Sparse data was passed for y, which must be dense. Pass y.toarray().")
         schema, matrix = read_training(self, X, self.categorical_features)
         n_rows = matrix.shape[0]
         weight = read_weights(sample_weight, n_rows)
