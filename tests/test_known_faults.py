@@ -30,7 +30,11 @@ from tests.catalog import (
 )
 
 pd = pytest.importorskip("pandas")
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*recommended to use bootstrap=True")
+pytestmark = pytest.mark.filterwarnings(
+    "error",
+    "ignore:.*recommended to use bootstrap=True",
+    "ignore:.*options of the L-BFGS-B solver",  # LogisticRegression of scikit-learn 1.6
+)
 
 TREES = [name for name in ALL if name.startswith(("DecisionTree", "ExtraTreeC", "ExtraTreeR"))]
 GRADIENT_BOOSTERS = [name for name in ALL if "GradientBoosting" in name]
