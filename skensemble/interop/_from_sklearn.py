@@ -111,9 +111,9 @@ def _members(model: Any, stock: Any) -> list[Any]:
     for position, source in enumerate(tree_members(stock, OURS_OF)):
         if getattr(source, "_preprocessor", None) is not None:
             raise Refusal("each of its members encodes categories in its own way")
-        n_classes = getattr(source, "n_classes_", None)
+        n_classes = getattr(source, "n_classes_", 0)
         is_classifying = is_classifier(stock) and not isinstance(model, BaseGradientBoosting)
-        if not np.array_equal(n_classes, stock.n_classes_ if is_classifying else None):
+        if not np.array_equal(n_classes, stock.n_classes_ if is_classifying else 0):
             raise Refusal("one of its members has other classes than the ensemble")
         schema = shared if features is None else shared.select(features[position])
         member = _shell(source, schema)

@@ -48,7 +48,7 @@ class Refusal(Exception):
 
 
 @cache
-def _defaults(cls: type) -> dict[str, Any]:
+def _defaults(cls: Any) -> dict[str, Any]:
     return {name: parameter.default for name, parameter in signature(cls).parameters.items()}
 
 
