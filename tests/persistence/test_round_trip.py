@@ -9,7 +9,7 @@ from dataclasses import fields, is_dataclass
 import joblib
 import numpy as np
 import pytest
-import sklearn
+import sklearn.ensemble
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -83,6 +83,18 @@ def test_every_estimator_comes_back_whole_without_extras(name, reloaded):
     assert_same(reloaded(clone(model)), clone(model))
 
 
+@catalog.each(
+    ["ExtraTreesClassifier", "GradientBoostingRegressor", "HistGradientBoostingClassifier"]
+)
+def test_converted_models_come_back(name, reloaded):
+    X, y = catalog.problem(name)
+    stock = getattr(sklearn.ensemble, name)(**{"max_iter" if "Hist" in name else "n_estimators": 3})
+    model = skensemble.from_sklearn(stock.fit(X, y))
+    loaded = reloaded(model)
+    assert_same(loaded, model)
+    assert_array_equal(answer(loaded, X), answer(model, X))
+
+
 def test_every_public_estimator_is_registered():
     kinds = [getattr(skensemble, name) for name in skensemble.__all__]
     estimators = [kind for kind in kinds if isinstance(kind, type) and hasattr(kind, "fit")]
@@ -105,6 +117,7 @@ def test_plain_values_keep_their_types(reloaded):
         *(float("nan"), -np.inf, b"\0", "\ud800", range(1, 9, 2), (1, True, 1.0, 1), (None,) * 9),
         *({(1, 2): {3}, "object": 0}, np.array([b"a"]), np.empty((0, 3)), np.array(2.5)),
         *(np.arange(6, dtype=">i4").reshape(2, 3).T, np.array([[1, "a"], [None, 2.5]], object)),
+        *(np.resize([0.1, -0.0, 0.0, np.nan], (40, 30)).T, np.repeat(np.arange(300) / 7, 9)),
     ]
     assert_same(reloaded(model), model)
 

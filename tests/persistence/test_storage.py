@@ -95,6 +95,12 @@ def test_a_member_costs_few_bytes_however_wide_the_table():
     assert many - few < 100 * 200
 
 
+def test_class_weights_cost_about_a_byte_a_row():
+    X, y = make_classification(20_000, 4, weights=[0.7], random_state=0)
+    forest = skensemble.RandomForestClassifier(1, max_depth=1, class_weight="balanced")
+    assert len(pickle.dumps(forest.fit(X, y))) < 1.5 * len(y)
+
+
 def mapped(model, folder):
     joblib.dump(model, folder / "model.joblib")
     return joblib.load(folder / "model.joblib", mmap_mode="r")

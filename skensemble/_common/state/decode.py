@@ -123,6 +123,8 @@ class Decoder:
                 raise ValueError(f"{entry['dtype']!r} is not a plain dtype.")
             stored, dtype = self._pooled(*entry["array"]), np.dtype(entry["dtype"])
             self.spend(stored.size * dtype.itemsize)
+            if "table" in entry:
+                stored = self._pooled(*entry["table"]).ravel().take(np.asarray(stored))
             # Users may edit attributes such as `estimator_weights_`, so only mapped ones are views.
             array = np.asarray(stored).astype(dtype, copy=not isinstance(stored, np.memmap))
             return array.T if entry["order"] == "F" else array

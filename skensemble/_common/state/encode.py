@@ -19,6 +19,7 @@ PLAIN_KINDS = "biufcmMSU"
 _SEQUENCES = {tuple: "tuple", set: "set", frozenset: "frozenset"}
 _MAPPINGS = {dict: "dict", Bunch: "bunch"}
 _MIN_REPEATS = 4
+_MIN_CODED, _MAX_CODES = 1024, 256
 
 
 def _is_repetition(items: tuple[Any, ...]) -> bool:
@@ -103,9 +104,7 @@ class Encoder:
             trees.append(value)
             return {"tree": [number, len(trees) - 1]}
         if kind in (np.ndarray, np.memmap) and value.dtype.kind in PLAIN_KINDS:
-            order = "F" if value.flags.fnc else "C"
-            stored = self._pooled(narrow(value.T if order == "F" else value))
-            return self._add({"array": stored, "dtype": value.dtype.str, "order": order})
+            return self._add(self._array(value))
         if kind is np.ndarray and value.dtype == object:
             return self._add({"cells": list(map(self.value, value.flat)), "shape": value.shape})
         if kind is np.random.RandomState and "key" in value.get_state(legacy=False)["state"]:
@@ -117,6 +116,20 @@ class Encoder:
             return self._add({"requests": self.value(requests), "owner": owner})
         name = name_of(kind)
         return self._left_out(value) if name is None else self._instance(name, value)
+
+    def _array(self, array: np.ndarray) -> dict[str, Any]:
+        order = "F" if array.flags.fnc else "C"
+        entry: dict[str, Any] = {"dtype": array.dtype.str, "order": order}
+        stored = narrow(array.T if order == "F" else array)
+        # Class weights give each training row one of a few numbers. They are told apart by bits.
+        if stored.dtype == np.float64 and stored.size > _MIN_CODED:
+            bits = stored.view(np.uint64)
+            is_promising = len(np.unique(bits.flat[:_MIN_CODED])) <= _MAX_CODES
+            if is_promising and len(table := np.unique(bits)) <= _MAX_CODES:
+                codes = table.searchsorted(bits).astype(np.uint8)
+                coded = {"array": self._pooled(codes), "table": self._pooled(table.view(float))}
+                return entry | coded
+        return entry | {"array": self._pooled(stored)}
 
     def _instance(self, name: str, instance: Any) -> dict[str, Any]:
         attributes = self.state_of(instance)
