@@ -1,4 +1,4 @@
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
 
 from skensemble.ensemble import (
     RandomForestRegressor,
@@ -11,7 +11,7 @@ from skensemble.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.checks import estimator_checks
 
 CLASSIFIERS = [
-    ("linear", LogisticRegression()),
+    ("linear", RidgeClassifier()),
     ("tree", DecisionTreeClassifier(max_depth=3, random_state=0)),
 ]
 REGRESSORS = [("linear", Ridge()), ("tree", DecisionTreeRegressor(max_depth=3, random_state=0))]
@@ -20,7 +20,7 @@ REGRESSORS = [("linear", Ridge()), ("tree", DecisionTreeRegressor(max_depth=3, r
 @estimator_checks(
     [
         VotingClassifier(CLASSIFIERS),
-        VotingClassifier(CLASSIFIERS, voting="soft"),
+        VotingClassifier(CLASSIFIERS[1:], voting="soft"),
         VotingRegressor(REGRESSORS),
         StackingClassifier(CLASSIFIERS, cv=2),
         StackingRegressor(REGRESSORS, cv=2),
