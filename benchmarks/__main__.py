@@ -14,7 +14,6 @@ from benchmarks.measure import measure
 from benchmarks.models import is_installed
 from benchmarks.suites import OURS, SUITES
 
-MARK = "<!-- The runner writes what follows. -->"
 VERSIONS = [
     "numpy",
     "scipy",
@@ -61,7 +60,7 @@ def main():
     results["machine"] = describe_machine()
     for name in [name for name in options.suites or SUITES if name != "none"]:
         (title, cases), measured = SUITES[name], {}
-        print(f"\n{title}\n| case | our time | times as fast as each peer | error | peak MB |")
+        print(f"\n{title}\ncase | our time | times as fast as each peer | error | peak MB | peers")
         for case in cases(sets):
             peers = [peer for peer in case.peers if is_installed(peer) and peer not in options.skip]
             found = {
@@ -69,7 +68,7 @@ def main():
                 for lib in (OURS, *peers)
             }
             measured[case.name] = found
-            print(report.line(case.name, found, peers), "against", ", ".join(peers), flush=True)
+            print(*report.line(case.name, found, peers), ", ".join(peers), sep=" | ", flush=True)
         if report.peers_of(measured):
             results["suites"][name] = title, measured
             print("\n".join(["", *report.summary({name: (title, measured)})]), flush=True)
@@ -79,8 +78,7 @@ def main():
         results["suites"] = {
             name: results["suites"][name] for name in SUITES if name in results["suites"]
         }
-        introduction = options.page.read_text().partition(MARK)[0]
-        options.page.write_text(f"{introduction}{MARK}\n\n{report.page(results)}")
+        report.write_page(options.page, report.page(results))
         report.chart(results, options.page.parent / "images" / "benchmarks.png")
 
 

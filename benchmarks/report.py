@@ -3,6 +3,7 @@
 import numpy as np
 
 OURS = "skensemble"
+MARK = "<!-- The runner writes what follows. -->"
 
 
 def ratios(cases, peer, field="seconds"):
@@ -37,15 +38,20 @@ def line(name, found, peers):
         f"{result['score']:.4g}" for result in results if result["score"] is not None
     )
     memory = " / ".join(f"{result['megabytes']:.0f}" for result in results)
-    return _row([name, _seconds(ours), *speeds, errors, memory])
+    return [name, _seconds(ours), *speeds, errors, memory]
 
 
 def _row(cells):
     return "| " + " | ".join(cells) + " |"
 
 
-def _table(header, rows):
-    return [_row(header), _row(["---"] * len(header)), *rows, ""]
+def table(header, rows):
+    return [*map(_row, [header, ["---"] * len(header), *rows]), ""]
+
+
+def write_page(path, text):
+    """Replace what follows the mark in a Markdown page."""
+    path.write_text(f"{path.read_text().partition(MARK)[0]}{MARK}\n\n{text}")
 
 
 def summary(suites):
@@ -56,16 +62,14 @@ def summary(suites):
             worst = min(speed, key=speed.get)
             cells = [f"{geometric_mean(speed.values()):.2f}x", f"{speed[worst]:.2f}x", worst]
             rows.append(
-                _row(
-                    [
-                        title,
-                        peer,
-                        *cells,
-                        f"{1 / geometric_mean(error.values()):.3f}" if error else "",
-                    ]
-                )
+                [
+                    title,
+                    peer,
+                    *cells,
+                    f"{1 / geometric_mean(error.values()):.3f}" if error else "",
+                ]
             )
-    return _table(
+    return table(
         ["job", "peer", "speed, geometric mean", "worst", "worst case", "our error / theirs"], rows
     )
 
@@ -78,7 +82,7 @@ def page(results):
         lines += [
             f"## {title}",
             "",
-            *_table(["case", "our time", *peers, "error", "peak MB"], rows),
+            *table(["case", "our time", *peers, "error", "peak MB"], rows),
         ]
     return "\n".join(lines)
 

@@ -10,8 +10,8 @@ _FAMILIES = [
     *("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees", "Bagging"),
     *("AdaBoost", "GradientBoosting", "HistGradientBoosting"),
 ]
-CLASSIFIERS = [f"{family}Classifier" for family in _FAMILIES]
-REGRESSORS = [f"{family}Regressor" for family in _FAMILIES]
+CLASSIFIERS = [f"{family}Classifier" for family in (*_FAMILIES, "MultiwayTree")]
+REGRESSORS = [f"{family}Regressor" for family in (*_FAMILIES, "LinearTree")]
 SUPERVISED = CLASSIFIERS + REGRESSORS
 ALL = [*SUPERVISED, "IsolationForest", "RandomTreesEmbedding"]
 

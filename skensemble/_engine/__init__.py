@@ -7,9 +7,10 @@ from skensemble._engine.columns import Columns, encode
 from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram import HistogramLearner
 from skensemble._engine.learners import ExactLearner
+from skensemble._engine.multiway import grow_multiway, inner_nodes
 from skensemble._engine.predict import Predictor
 from skensemble._engine.prune import pruning_path
-from skensemble._engine.task import Fit, Matrix, Rules, Sample, Target
+from skensemble._engine.task import Fit, LinearLeaves, Matrix, Rules, Sample, Target
 from skensemble._engine.tree import Tree
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "ExactLearner",
     "Fit",
     "HistogramLearner",
+    "LinearLeaves",
     "Matrix",
     "Predictor",
     "Rules",
@@ -26,5 +28,7 @@ __all__ = [
     "batch_size",
     "encode",
     "grow",
+    "grow_multiway",
+    "inner_nodes",
     "pruning_path",
 ]

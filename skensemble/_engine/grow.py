@@ -37,12 +37,10 @@ def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rul
     drawn = [weighted_rows(sample.weight, columns.n_rows) for sample in samples]
     if len({weight.dtype for _, weight, _ in drawn}) > 1:  # counts and real weights score apart
         return [grow(columns, target, [sample], rules)[0] for sample in samples]
-    # Places in a grid that are no cuts divide by zero; their scores are never used.
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore", under="ignore"):
-        return _Batch(columns, target, samples, drawn, rules).grow()
+    return Batch(columns, target, samples, drawn, rules).grow()
 
 
-class _Batch:
+class Batch:
     def __init__(
         self,
         columns: Columns,
@@ -69,19 +67,20 @@ class _Batch:
         )
         if rules.monotonic is not None:
             self.frontier.bounds = np.array([[-np.inf], [np.inf]]).repeat(len(sizes), axis=1)
-        self.tree_weights = self.frontier.sum(weight).astype(np.float64)
+        self.tree_weights = self.frontier.sum(weight)
         views = None if samples[0].features is None else np.array([s.features for s in samples])
         self.search = Search(columns, self.criterion, rules, self.tree_weights, views)
         self.standings = (
             Standings(rules.max_leaf_nodes, len(sizes)) if rules.max_leaf_nodes else None
         )
 
+    @np.errstate(all="ignore")  # places in a grid that are no cuts divide by zero
     def grow(self) -> list[Tree]:
         layers: list[Layer] = []
         while True:
             frontier = self.frontier
             measures = self.criterion.measure(frontier)
-            is_open = self._may_split(frontier, measures, len(layers))
+            is_open = self.may_split(frontier, measures, len(layers))
             if layers:
                 self._review(layers[-1], measures, is_open)
             value = measures.value
@@ -90,7 +89,7 @@ class _Batch:
             layer = Layer(frontier.tree, frontier.sizes, measures.weight, measures.impurity, value)
             layers.append(layer)
             index = where(is_open)
-            splits = self.search.best_splits(frontier, index) if len(index) else None
+            splits = self.best_splits(index) if len(index) else None
             if splits is None or not len(splits.node):
                 break
             self._divide(layer, splits)
@@ -98,11 +97,14 @@ class _Batch:
         units = self.weight_units, criterion.impurity_unit, criterion.value_unit
         return assemble(layers, self.columns, self.rules, *units)
 
-    def _may_split(self, frontier: Frontier, measures: Measures, depth: int) -> Array:
+    def best_splits(self, index: Array) -> Splits | None:
+        return self.search.best_splits(self.frontier, index)
+
+    def may_split(self, frontier: Frontier, measures: Measures, depth: int | Array) -> Array:
         rules = self.rules
-        if depth == rules.max_depth:
-            return np.zeros(len(frontier.sizes), bool)
         is_open = frontier.sizes >= max(rules.min_samples_split, 2 * rules.min_samples_leaf)
+        if rules.max_depth is not None:
+            is_open &= depth < rules.max_depth
         is_open &= measures.is_mixed
         if self.search.min_weight is not None:
             is_open &= measures.weight >= 2 * gather(self.search.min_weight, frontier.tree)

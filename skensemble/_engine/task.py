@@ -13,12 +13,22 @@ Matrix: TypeAlias = Any
 
 
 @dataclass(frozen=True, eq=False)
+class LinearLeaves:
+    """The regression that the "linear" criterion fits in each node."""
+
+    design: Array  # (rows, regressors), standardized and complete
+    alpha: float
+    max_bins: int
+
+
+@dataclass(frozen=True, eq=False)
 class Target:
     """What to predict. `y` is (rows, outputs): class indices, with `n_classes`, or float64."""
 
     criterion: str
     y: Array
     n_classes: tuple[int, ...] | None = None
+    linear: LinearLeaves | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +57,7 @@ class Rules:
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     monotonic: Array | None = None  # (features,): +1 where the prediction may only rise
+    multiway: str | None = None  # the criterion, if each level of a category gets a child
     # Histogram boosting only:
     l2: float = 0.0
     max_step: float = inf  # the most that a leaf may predict, either way

@@ -2,6 +2,7 @@
 
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
 from skensemble._engine.criteria.classes import CLASS_RISKS, ClassCriterion
+from skensemble._engine.criteria.linear import LinearError
 from skensemble._engine.criteria.means import IsolationCriterion, PoissonCriterion, SquaredError
 from skensemble._engine.criteria.medians import AbsoluteError
 
@@ -10,6 +11,7 @@ CRITERIA: dict[str, type[Criterion]] = {
     "squared_error": SquaredError,
     "absolute_error": AbsoluteError,
     "poisson": PoissonCriterion,
+    "linear": LinearError,
     "isolation": IsolationCriterion,
 }
 

@@ -91,8 +91,10 @@ class SquaredError(RealCriterion):
         return scorer
 
 
-class _SumScorer(Scorer):
+class SumScorer(Scorer):
     """The words are the limbs of the weight, then sums of the targets."""
+
+    unit: Array  # (nodes,) of those sums
 
     def __init__(self, nodes: Selection, fixed: FixedPoint, weight: Array, sums: Array) -> None:
         self._fixed, self._sums = fixed, slice(fixed.n_limbs, fixed.n_limbs + len(sums))
@@ -103,10 +105,12 @@ class _SumScorer(Scorer):
         """Return the share of its node's weight that a side has."""
         return self._fixed.decode(words[: self._fixed.n_limbs])
 
+    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
+        weight = self.share(words) * cuts.spread(self._fixed.totals)
+        return weight, words[self._sums] * cuts.spread(self.unit) / weight
 
-class _VarianceScorer(_SumScorer):
-    unit: Array
 
+class _VarianceScorer(SumScorer):
     def score(self, cuts: Spread) -> Array:
         score = self._explained(cuts.left)
         score += self._explained(self.right(cuts))
@@ -116,10 +120,6 @@ class _VarianceScorer(_SumScorer):
         sums = words[self._sums].astype(np.float64)
         sums *= sums
         return (sums[0] if len(sums) == 1 else sums.sum(axis=0)) / self.share(words)
-
-    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
-        weight = self.share(words) * cuts.spread(self._fixed.totals)
-        return weight, words[self._sums] * cuts.spread(self.unit) / weight
 
 
 class PoissonCriterion(SquaredError):
@@ -155,7 +155,7 @@ class PoissonCriterion(SquaredError):
         return scorer
 
 
-class _PoissonScorer(_SumScorer):
+class _PoissonScorer(SumScorer):
     mean: Array  # (outputs, nodes)
 
     def _events(self, words: Array) -> Array:
@@ -204,7 +204,7 @@ class IsolationCriterion(Criterion):
         return scorer
 
 
-class _IndifferentScorer(_SumScorer):
+class _IndifferentScorer(SumScorer):
     def score(self, cuts: Spread) -> Array:
         return np.ones(cuts.left.shape[1:])
 

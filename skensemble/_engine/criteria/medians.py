@@ -11,7 +11,7 @@ import numpy as np
 
 from skensemble._engine.criteria.base import Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint
-from skensemble._engine.criteria.means import RealCriterion, _SumScorer
+from skensemble._engine.criteria.means import RealCriterion, SumScorer
 from skensemble._engine.frontier import Frontier, Nodes, Selection
 from skensemble._engine.segments import Array, gather, owners, segment_cumsum, where
 from skensemble._engine.task import Target
@@ -71,7 +71,7 @@ def _medians(ordered: Array, weight: Array, nodes: Nodes) -> Array:
     return low / 2 + high / 2
 
 
-class _MedianScorer(_SumScorer):
+class _MedianScorer(SumScorer):
     """Needs cuts that list their rows in order. The sums only serve to order category levels."""
 
     def __init__(self, criterion: AbsoluteError, nodes: Selection) -> None:
@@ -81,6 +81,7 @@ class _MedianScorer(_SumScorer):
         pull = np.rint(self._deviation * weight / nodes.spread(self._mass) * 2.0**61)
         fixed = FixedPoint(gather(criterion.total, nodes.index), 1)
         super().__init__(nodes, fixed, weight, pull.astype(np.int64))
+        self.unit = self._mass * 2.0**-61
         self._nodes, self._rank = nodes, gather(criterion.rank, nodes.positions, axis=1)
         self.risk, self.centre = self._mass, gather(criterion.median[-1], nodes.index)
         mean, square = (
@@ -88,13 +89,9 @@ class _MedianScorer(_SumScorer):
         )
         self.variance = (square - mean * mean).sum(axis=0)
 
-    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
-        weight = self.share(words) * cuts.spread(self._fixed.totals)
-        return weight, words[self._sums] * cuts.spread(self._mass * 2.0**-61) / weight
-
     def score(self, cuts: Spread) -> Array:
         sides = np.concatenate([cuts.left, self.right(cuts)], axis=1)
-        unit = np.tile(cuts.spread(self._mass * 2.0**-61), 2)
+        unit = np.tile(cuts.spread(self.unit), 2)
         weight_unit = np.tile(cuts.spread(self._fixed.totals * 2.0**-61), 2)
         error = np.zeros(len(unit))
         for output in range(len(self._rank)):

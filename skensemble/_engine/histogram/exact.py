@@ -216,5 +216,5 @@ class _ExactRound(Round):
         is_fine = (rows * error <= _PRECISION * weight * spread) & (
             offset <= _LARGEST_OFFSET * spread
         )
-        is_in_range = 1e-100 < self.words.gradient_unit[tree] < 1e100
+        is_in_range = 1e-160 < self.words.gradient_unit[tree] < 1e135  # squares stay finite
         return np.asarray((is_fine | (variance == 0)) & is_in_range)

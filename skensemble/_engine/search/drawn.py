@@ -25,9 +25,7 @@ def drawn_thresholds(
     np.copyto(threshold, least, where=threshold >= most)
     if has_missing is None:
         return threshold, np.zeros(threshold.shape, bool)
-    is_flat = least == most
-    threshold[is_flat & has_missing] = np.inf
-    return threshold, has_missing & ~is_flat & (bits & 1).astype(bool)
+    return threshold, has_missing & (least < most) & (bits & 1).astype(bool)
 
 
 def search_drawn(block: Block) -> None:

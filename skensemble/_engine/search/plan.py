@@ -42,8 +42,8 @@ class Search:
         self.views = views  # (trees, features): the column behind each feature
         self.n_features = encoded.n_features if views is None else views.shape[1]
         self.n_slots = min(rules.max_features or self.n_features, self.n_features)
-        # Weights that sum to the limit must reach it in any unit, hence the allowance.
-        least = rules.min_weight_fraction_leaf * (1 - TIE)
+        # Real weights that sum to the limit must reach it in any unit, hence the allowance.
+        least = rules.min_weight_fraction_leaf * (1 - TIE * (tree_weights.dtype.kind == "f"))
         self.min_weight = least * tree_weights if least else None
         self.counts_rows = (
             rules.min_samples_leaf > 1 or encoded.any_categorical or not criterion.is_additive

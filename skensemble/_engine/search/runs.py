@@ -14,6 +14,7 @@ from skensemble._engine.search.block import Block
 from skensemble._engine.search.categories import level_credit, level_keys
 from skensemble._engine.search.cuts import CutList
 from skensemble._engine.search.drawn import drawn_thresholds
+from skensemble._engine.search.multiway import search_multiway
 from skensemble._engine.segments import (
     Array,
     first_of_each,
@@ -95,7 +96,9 @@ def search_runs(block: Block, runs: Runs, ascending: bool = True) -> None:
     if encoded.any_categorical:
         is_categorical = gather(encoded.is_categorical, _columns(block, runs))
         has_levels = is_categorical & (runs.lengths > 1)
-        if has_levels.any():
+        if has_levels.any() and block.round.rules.multiway:
+            search_multiway(block, runs.select(has_levels))
+        elif has_levels.any():
             _search_levels(block, encoded, runs.select(has_levels))
         runs = runs.select(~is_categorical)
     if len(runs.codes) == len(runs.pairs):
@@ -161,7 +164,8 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
         keys = as_fraction(draw(bits.repeat(runs.lengths), runs.codes))
         runs = runs.take(slice(None), segment_argsort(keys.astype(np.float32), runs.lengths))
         a_pair = np.ones(len(bits), np.intp)
-        after = runs.starts + (as_fraction(bits) * (runs.lengths - 1)).astype(np.intp)
+        n_heads = np.add.reduceat(keys < 0.5, runs.starts, dtype=np.intp)  # a coin for each level
+        after = runs.starts + n_heads.clip(1, runs.lengths - 1) - 1
         cuts = runs.cuts(block, after, a_pair)
     else:
         levels = CutList(runs.sums, runs.pairs.repeat(runs.lengths), len(block.nodes.sizes))
