@@ -11,7 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from skensemble.ensemble import BaggingClassifier, BaggingRegressor
 from skensemble.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-pytestmark = pytest.mark.filterwarnings("error")
+# The logistic regression of scikit-learn 1.6 passes options that SciPy has deprecated.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:scipy.optimize:DeprecationWarning")
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(90, 4))
