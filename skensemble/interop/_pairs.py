@@ -57,7 +57,8 @@ def unfitted_counterpart(model: Any, pairs: dict[type, Any]) -> Any:
 
     A default stays a default, since the releases of scikit-learn spell some of them differently.
     """
-    cls, defaults = pairs[type(model)], _defaults(type(model))
+    source: type = type(model)
+    cls, defaults = pairs[source], _defaults(source)
     params = {}
     for name in defaults.keys() & _defaults(cls).keys():
         value, default = getattr(model, name), defaults[name]
