@@ -1,6 +1,6 @@
 """Turn the layers that a batch has grown into trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Layer:
     impurity: Array
     value: Array
     splits: Splits | None = None
-    columns: Array | None = None  # the column of each split
+    columns: Array = field(default_factory=lambda: NO_LEVELS)  # the column of each split
     is_kept: Array | None = None  # False for splits that were taken back
 
 
@@ -55,8 +55,8 @@ def assemble(
     right = left + a_layer.repeat(a_layer)
 
     kept = np.arange(len(parent))
-    if made and layers[0].is_kept is not None:
-        kept = where(np.concatenate([layer.is_kept for layer in layers[:-1]]))
+    if reviews := [layer.is_kept for layer in layers if layer.is_kept is not None]:
+        kept = where(np.concatenate(reviews))
     if rules.max_leaf_nodes or rules.ccp_alpha:
         risk = impurity * weight / gather(weight, tree)
         gain = risk[parent] - risk[left] - risk[right]
@@ -88,7 +88,7 @@ def assemble(
     place = gather(place, gather(parent, kept))  # of each kept split
 
     def at_splits(per_split: Array, at_leaves: object, dtype: type) -> Array:
-        per_node = np.full(len(order), at_leaves, dtype)
+        per_node: Array = np.full(len(order), at_leaves, dtype)
         per_node[place] = per_split
         return per_node
 

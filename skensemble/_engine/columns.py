@@ -133,15 +133,18 @@ class SparseColumns(RankedColumns):
 def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool = False) -> Columns:
     """Choose an encoding for `X` and apply it. The trees do not depend on the choice."""
     is_categorical, random = np.asarray(n_levels) > 0, splitter == "random"
+    n_rows, n_columns = X.shape
     if is_sparse(X, SPARSE_DENSITY):
         return encode_sparse(X, is_categorical, random)
     if random and not ranked and not is_categorical.any():
         has_missing = (
             np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros_like(is_categorical)
         )
-        return RawColumns(*X.shape, is_categorical, has_missing, True, np.ascontiguousarray(X))
+        return RawColumns(
+            n_rows, n_columns, is_categorical, has_missing, True, np.ascontiguousarray(X)
+        )
     codes, scales, has_missing = rank_columns(X)
-    return DenseColumns(*X.shape, is_categorical, has_missing, random, scales, codes)
+    return DenseColumns(n_rows, n_columns, is_categorical, has_missing, random, scales, codes)
 
 
 def is_sparse(X: Matrix, density: float) -> bool:

@@ -54,7 +54,8 @@ class ExactLearner:
         return encode(self._X, self._n_levels, self._splitter)
 
     def _grow_by_depth(self, y: Array, weight: Array | None, seeds: Sequence[int]) -> list[Fit]:
-        fits, at_once = [], batch_size(self._columns, self._columns.n_rows)
+        fits: list[Fit] = []
+        at_once = batch_size(self._columns, self._columns.n_rows)
         for first in range(0, len(y), at_once):
             batch = slice(first, first + at_once)
             target = Target(self._criterion, y[batch].reshape(-1, 1), self._n_classes)

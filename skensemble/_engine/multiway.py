@@ -56,7 +56,7 @@ class _MultiwayBatch(Batch):
         split, code = self._first_halves(index[halved], feature[index[halved]])
         self.depth = np.tile(self.depth[index] + ~is_inner[index], 2)
         self.testing = np.tile(np.where(by_level, feature[index], -1), 2)
-        chosen = (field[index] for field in (feature, low, high, missing_left))
+        chosen = feature[index], low[index], high[index], missing_left[index]
         return Splits(index, *chosen, halved[split], code)
 
     def _first_halves(self, index: Array, feature: Array) -> tuple[Array, Array]:

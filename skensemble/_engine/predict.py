@@ -65,7 +65,7 @@ class Predictor:
         return total
 
     def _add(self, total: Array, found: Array, trees: slice) -> None:
-        """Add `found` (trees, rows, values) strictly in order, so that no batching changes a bit."""
+        """Add `found` (trees, rows, values) in order, so that no batching changes a bit."""
         if self._columns is not None:
             found = self._by_column(found, trees)
         found[0] += total

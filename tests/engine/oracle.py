@@ -1,4 +1,4 @@
-"""A naive, exhaustive split search, written from the textbook and sharing nothing with the engine."""
+"""A naive, exhaustive split search, from the textbook, that shares nothing with the engine."""
 
 from itertools import combinations
 from math import fsum

@@ -53,7 +53,7 @@ def test_best_first_growth(seed, max_leaf_nodes):
     for full, tree in zip(grown(), grown(max_leaf_nodes=max_leaf_nodes), strict=True):
         leaves, made = [0], [0]
         while len(leaves) < max_leaf_nodes and full.step[leaves].any():
-            best = max((n for n in leaves if full.step[n]), key=lambda n: gain(full, n))  # noqa: B023
+            best = max((n for n in leaves if full.step[n]), key=lambda n: gain(full, n))
             leaves = [n for n in leaves if n != best] + children(full, best)
             made += children(full, best)
         np.testing.assert_array_equal(tree.value, full.value[made])

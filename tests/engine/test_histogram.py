@@ -1,4 +1,4 @@
-"""The histogram learner against a naive second-order search, and its bins against its thresholds."""
+"""The histogram learner against a naive search, and its bins against its thresholds."""
 
 import numpy as np
 import pytest

@@ -194,7 +194,7 @@ class _Binner:
         can_split &= n_bins > 0
         facts = n_bins + has_missing, has_missing, n_bins < n_present, scales.resolution
         self._parts.append((can_split, edges, *facts))
-        return bins.astype(narrowest(n_bins.max()))
+        return bins.astype(narrowest(int(n_bins.max())))
 
     def _closes_bin(self, mass: Array, n_present: Array, is_categorical: Array) -> Array:
         """Return the present values at which the weight so far passes a quantile."""

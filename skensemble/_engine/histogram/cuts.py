@@ -58,7 +58,7 @@ class Limits:
     min_rows: int
     l2: Array | None
     min_hessian: Array | None
-    noise: Array  # the gain that one random level brings
+    squares: Array  # the sum of the squared gradients
     allowed: Array | None = None  # (nodes, columns)
     direction: Array | None = None  # (columns,) monotonic constraints
     bounds: Array | None = None  # (2, nodes)
@@ -160,11 +160,12 @@ class _Levels:
         starts, column = starts_of(widths), layout.column[layout.n_cuts :]
         g, h, n = totals.T[:3, :, None]
         deviation = own[:, 0] - own[:, 1] * (g / h)
+        noise = np.maximum(limits.squares[:, None] - g * g / n, 0) / h  # a random level's gain
         is_wide = widths > FEW_LEVELS + 1
         is_present = own[:, 2] > 0
         smoothing = is_wide.repeat(widths) * (_SMOOTHING_ROWS * h / n)
         step = deviation / (own[:, 1] + smoothing)
-        step /= np.sqrt(limits.noise[:, None] * n / h) + 1e-100
+        step /= np.sqrt(noise * n / h) + 1e-100
         present = where(is_present)
         sizes = np.add.reduceat(is_present, starts, axis=1, dtype=np.intp).ravel()
         present = gather(present, segment_argsort(level_order_keys(gather(step, present)), sizes))
@@ -175,14 +176,14 @@ class _Levels:
         by_statistic = own.transpose(1, 0, 2).reshape(own.shape[1], -1)
         ordered = np.zeros(by_statistic.shape, np.int64)
         ordered[:, places] = gather(by_statistic, present, axis=1)
-        ordered = ordered.reshape(own.shape[1], n_nodes, -1)
-        ordered[..., starts[1:]] -= totals.T[..., None].astype(np.int64)
-        self._left = ordered.cumsum(axis=-1).astype(np.float64).transpose(1, 0, 2)
+        by_node = ordered.reshape(own.shape[1], n_nodes, -1)
+        by_node[..., starts[1:]] -= totals.T[..., None].astype(np.int64)
+        self._left = by_node.cumsum(axis=-1).astype(np.float64).transpose(1, 0, 2)
         score, whole = scores(self._left, totals, limits, column)
         if is_wide.any():
             explained = deviation * deviation / np.maximum(own[:, 1], 1)
             explained = np.add.reduceat(explained, starts, axis=1)
-            chance = chance_freedom(sizes.reshape(n_nodes, -1)) * limits.noise[:, None]
+            chance = chance_freedom(sizes.reshape(n_nodes, -1)) * noise
             credit = np.where(is_wide, np.fmax(1 - chance / explained, 0), 1)
             credit = credit.repeat(widths, axis=1)
             score = (whole[:, None] + (score - whole[:, None]) * credit) * (score * credit > 0)

@@ -26,6 +26,7 @@ class Node:
     lower: float = -inf
     upper: float = inf
     groups: Array | None = None  # the interaction groups that the path has kept to
+    squares: float = 0.0  # the sum of its squared gradients, if there are categories
     label: int = 0  # what marks its rows, where cuts inside bins are searched
     histogram: Array | None = None
     # The best cut:
@@ -33,7 +34,7 @@ class Node:
     cell: int = 0
     left_sums: list[float] | None = None
     listed: Array | None = None
-    gap: tuple[float, float] | None = None  # the values on its two sides, if they are known
+    gap: tuple[Array, Array] | None = None  # the values on its two sides, if they are known
     has_missing: bool = True  # False if the node is known to have no missing value in the column
     children: "tuple[Node, Node] | None" = None
 
@@ -138,4 +139,4 @@ class Growth:
             level_node.append(np.full(len(level[-1]), place, np.int32))
         arrays = step, feature, threshold, missing_left, count, weight, impurity, value
         listed = np.concatenate(level_node), np.concatenate(level)
-        return Tree(*map(read_only, (*arrays, *listed)), depth_first=depth_first)
+        return Tree(*map(read_only, (*arrays, *listed, depth_first)))

@@ -30,7 +30,8 @@ class Binned:
         weight: Array | None,
         n_threads: int = 1,
     ) -> None:
-        self.rules, self.n_rows, self.n_features = rules, *X.shape
+        self.rules = rules
+        self.n_rows, self.n_features = map(int, X.shape)
         is_categorical = np.asarray(n_levels) > 0
         self.bins = bin_columns(X, is_categorical, max_bins, weight, rules.min_samples_leaf)
         self.layout = Layout(self.bins.cells)
@@ -119,9 +120,9 @@ class HistogramLearner(Binned):
         h = np.maximum(h + rules.l2, np.finfo(np.float64).tiny)
         value = -g / h
         if rules.monotonic is not None:
-            tree = growth.nodes[0].tree
+            own = growth.nodes[0].tree
             bounds = np.array([(node.lower, node.upper) for node in growth.nodes]).T
-            value = value.clip(*(bounds * words.gradient_unit[tree] / words.hessian_unit[tree]))
+            value = value.clip(*(bounds * words.gradient_unit[own] / words.hessian_unit[own]))
         value = value.clip(-rules.max_step, rules.max_step)
         impurity = value * (2 * g + h * value) / weight
         tree = growth.tree(self.bins.cells, self.layout, weight, impurity, value[:, None])

@@ -30,11 +30,9 @@ class Round:
         self.l2 = self.rules.l2 / words.hessian_unit
         self.min_hessian = min_hessian / words.hessian_unit if min_hessian else None
         self.least_rows = max(2 * self.rules.min_samples_leaf, self.rules.min_samples_split)
-        self.squares = np.zeros(len(gradient))
+        self.scaled = None  # the gradients in the unit of the words, where levels need their noise
         if len(self.layout.level_widths):
-            scaled = gradient / words.gradient_unit[:, None]
-            self.squares = np.einsum("tr,tr->t", scaled, scaled)
-        self.noise = np.ones(len(gradient))
+            self.scaled = gradient / words.gradient_unit[:, None]
 
     def grow(self, rows: Rows, n_active: int, seeds: Sequence[int]) -> list[Growth]:
         """Grow on the first `n_active` of `rows`, and let the others follow."""
@@ -114,7 +112,7 @@ class Round:
         first_column = histograms[..., : self.cells.width[0]]
         totals = first_column[..., -1] if self.layout.n_cuts else first_column.sum(axis=-1)
         for root, sums in zip(roots, totals.tolist(), strict=True):
-            root.sums, self.noise[root.tree] = sums, self.squares[root.tree] / sums[1]
+            root.sums, root.squares = sums, self._squares(root.tree, rows)
         self._search(roots, histograms)
 
     def _search_children(self, parents: list[Node]) -> None:
@@ -126,8 +124,16 @@ class Round:
         for number, parent in enumerate(parents):
             assert parent.histogram is not None
             np.subtract(parent.histogram, histograms[number], out=histograms[len(parents) + number])
-            parent.histogram = None
+            parent.histogram, (small, large) = None, pairs[number]
+            small.squares = self._squares(*wanted[number])
+            large.squares = parent.squares - small.squares
         self._search([pair[side] for side in (0, 1) for pair in pairs], histograms)
+
+    def _squares(self, tree: int, rows: Rows) -> float:
+        if self.scaled is None:
+            return 0.0
+        gradient = self.scaled[tree] if isinstance(rows, range) else gather(self.scaled[tree], rows)
+        return float(np.einsum("r,r", gradient, gradient))
 
     def _search(self, nodes: list[Node], histograms: Array) -> None:
         rules, trees = self.rules, np.array([node.tree for node in nodes])
@@ -135,7 +141,7 @@ class Round:
             rules.min_samples_leaf,
             self.l2[trees] if rules.l2 else None,
             None if self.min_hessian is None else self.min_hessian[trees],
-            self.noise[trees],
+            np.array([node.squares for node in nodes]),
         )
         allowed = self._allowed_features(nodes)
         if allowed is not None:

@@ -23,7 +23,7 @@ _WORTH_A_THREAD = 1 << 18  # entries
 
 
 class _Matrices(threading.local):
-    """Each thread's matrices, by their number of columns. Refilling one costs a tenth of a new one."""
+    """Each thread's matrices, by their width. Refilling one costs a tenth of making one."""
 
     def __init__(self) -> None:
         self.by_width: dict[int, tuple[sparse.csc_array, Array]] = {}
@@ -101,7 +101,7 @@ class Summer:
         return sums
 
     def _matrix(self, cells: Array, ends: Array) -> tuple[sparse.csc_array, Array]:
-        """Return the one-hot matrix of some rows, padded with empty columns, and a vector for it."""
+        """Return the one-hot matrix of some rows, padded with empty columns, and its vector."""
         own, width = self._matrices, 1 << max(6, (len(ends) - 1).bit_length())
         if width not in own.by_width:
             matrix = sparse.csc_array((self._bins.cells.n_cells, width), dtype=np.int64)

@@ -66,8 +66,10 @@ def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits
     winner[gather(node, winners)] = winners
     nodes = where(winner >= 0)
     winner = gather(winner, nodes)
-    chosen = (gather(field, winner) for field in (feature, low, joined("high"), missing_left))
-    return Splits(nodes, *chosen, *_listed_levels(finalists, winner))
+    feature, low, high, missing_left = (
+        gather(field, winner) for field in (feature, low, joined("high"), missing_left)
+    )
+    return Splits(nodes, feature, low, high, missing_left, *_listed_levels(finalists, winner))
 
 
 def _listed_levels(finalists: list[Finalists], winner: Array) -> tuple[Array, Array]:
