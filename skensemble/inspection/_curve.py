@@ -1,0 +1,209 @@
+"""The out-of-bag error as trees are added, and strength and correlation (Breiman, 2001)."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import Bunch
+
+from skensemble._engine.segments import Array
+from skensemble.inspection._models import read_training_rows
+from skensemble.tree._export.colors import require_matplotlib
+from skensemble.tree._outputs import PerOutput, as_list
+
+
+def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
+    """Compute the out-of-bag error of the first tree, the first two, and so on.
+
+    Once the curve is flat, more trees bring nothing. `OOBCurveDisplay` draws it.
+
+    Parameters
+    ----------
+    forest : estimator
+        A forest or bagging ensemble, fitted with `bootstrap=True`. `oob_score` need not be set.
+    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        The training rows, in the order of the fit.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The training target.
+
+    Returns
+    -------
+    Bunch
+        `n_estimators` counts 1, 2, ... For each count, `error` is the `metric`
+        ("misclassification rate" or "mean squared error") over the `n_rows` rows that have been
+        out of bag so far, and NaN while there is none. As in `oob_score_`, all rows of positive
+        weight count equally.
+
+        Classifiers add two figures for the whole forest, each an array if there are several
+        outputs. `strength` is the mean lead of the true class over its best rival, as a share of
+        the trees' votes. `correlation` is the mean correlation of two trees' leads, and NaN if
+        those do not vary.
+
+    Raises
+    ------
+    ValueError
+        If X and y are not the training data, or if weights have kept so many rows in every bag
+        that the estimate would be biased.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skensemble.ensemble import RandomForestClassifier
+    >>> from skensemble.inspection import oob_curve
+    >>> X, y = load_iris(return_X_y=True)
+    >>> curve = oob_curve(RandomForestClassifier(random_state=0).fit(X, y), X, y)
+    >>> curve.error.shape, curve.strength > 0.8
+    ((100,), True)
+    """
+    data, target = read_training_rows(forest, X, y)
+    classes = forest.classes_ if is_classifier(forest) else None
+    width = target.shape[1] if classes is None else sum(map(len, as_list(classes)))
+    total, n_votes, loss = np.zeros((len(target), width)), *np.zeros((2, len(target)))
+    error, n_rows = np.full(len(forest), np.nan), np.zeros(len(forest), np.intp)
+    for member, (rows, values) in enumerate(_counted_votes(forest, data)):
+        total[rows] += values
+        n_votes[rows] += 1
+        mean = total[rows] / n_votes[rows, None]
+        if classes is None:
+            loss[rows] = np.mean((mean - target[rows]) ** 2, axis=1)
+        else:
+            loss[rows] = is_misclassified(mean, target[rows], classes)
+        n_rows[member] = np.count_nonzero(n_votes)
+        if n_rows[member]:
+            error[member] = loss.sum() / n_rows[member]
+
+    curve = Bunch(n_estimators=np.arange(1, len(forest) + 1), error=error, n_rows=n_rows)
+    curve.metric = "mean squared error" if classes is None else "misclassification rate"
+    if classes is not None:
+        figures = _strength_and_correlation(forest, data, target)
+        curve.strength, curve.correlation = figures if target.shape[1] > 1 else map(_one, figures)
+    return curve
+
+
+def _one(figures: Array) -> float:
+    return float(figures[0])
+
+
+def is_misclassified(fractions: Array, codes: Array, classes: PerOutput) -> Array:
+    """Return 1.0 where any output is wrong. `fractions` is (..., rows, all outputs' classes)."""
+    return (_choices(fractions, classes) != codes).any(axis=-1).astype(np.float64)
+
+
+def _choices(fractions: Array, classes: PerOutput) -> Array:
+    """The code of the likeliest class of each output, along the last axis."""
+    edges = np.cumsum([len(labels) for labels in as_list(classes)])[:-1]
+    return np.stack([each.argmax(axis=-1) for each in np.split(fractions, edges, axis=-1)], axis=-1)
+
+
+def _counted_votes(forest: Any, data: Any) -> Iterator[tuple[Array, Array]]:
+    """Yield each member's out-of-bag rows of positive weight, and its predictions for them."""
+    is_counted = forest._is_counted()
+    for rows, values in forest._oob_votes(data):
+        yield rows[is_counted[rows]], values[is_counted[rows]]
+
+
+def _strength_and_correlation(forest: Any, data: Any, codes: Array) -> tuple[Array, Array]:
+    """The estimates of the paper's appendix II for each output, from one vote a tree."""
+    classes = forest.classes_
+    every_row, outputs = np.arange(len(codes))[:, None], np.arange(codes.shape[1])
+    votes = np.zeros((*codes.shape, max(map(len, as_list(classes))) + 1))
+    for rows, values in _counted_votes(forest, data):
+        votes[rows[:, None], outputs, _choices(values, classes)] += 1
+    n_votes, correct = votes.sum(axis=2), votes[every_row, outputs, codes]
+    votes[every_row, outputs, codes] = -1  # The spare last class is the rival of a lone one.
+    rival, has_votes = votes.argmax(axis=2), n_votes[:, 0] > 0
+    margin = (correct - votes.max(axis=2))[has_votes] / n_votes[has_votes]
+
+    # The rivals are known only now. A second pass saves keeping a vote for each row and tree.
+    deviations = []
+    for rows, values in _counted_votes(forest, data):
+        if len(rows):
+            choices = _choices(values, classes)
+            raw_margin = (choices == codes[rows]).astype(np.float64) - (choices == rival[rows])
+            deviations.append(raw_margin.std(axis=0))
+    deviation = np.mean(deviations, axis=0)
+    return margin.mean(axis=0), margin.var(axis=0) / np.where(deviation > 0, deviation**2, np.nan)
+
+
+class OOBCurveDisplay:
+    """A plot of the out-of-bag error against the number of trees.
+
+    Make one with `from_estimator`, or as `OOBCurveDisplay(oob_curve(forest, X, y)).plot()`.
+
+    Parameters
+    ----------
+    curve : Bunch
+        The result of `oob_curve`.
+    name : str, default=None
+        The curve's name in the legend.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D
+        The curve.
+    ax_ : matplotlib Axes
+        The axes that hold it.
+    figure_ : matplotlib Figure
+        The figure that holds those.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skensemble.ensemble import RandomForestClassifier
+    >>> from skensemble.inspection import OOBCurveDisplay
+    >>> X, y = load_iris(return_X_y=True)
+    >>> display = OOBCurveDisplay.from_estimator(RandomForestClassifier().fit(X, y), X, y)
+    """
+
+    def __init__(self, curve: Bunch, *, name: str | None = None) -> None:
+        self.curve = curve
+        self.name = name
+
+    @classmethod
+    def from_estimator(
+        cls, forest: Any, X: Any, y: Any, *, ax: Any = None, name: str | None = None, **style: Any
+    ) -> Self:
+        """Compute `oob_curve(forest, X, y)` and draw it. The other parameters are `plot`'s."""
+        require_matplotlib(cls.__name__)
+        return cls(oob_curve(forest, X, y), name=name).plot(ax, **style)
+
+    def plot(self, ax: Any = None, *, name: str | None = None, **style: Any) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+        name : str, default=None
+            Replaces the display's name in the legend.
+        **style : dict
+            Passed to matplotlib's `plot`.
+
+        Returns
+        -------
+        self : OOBCurveDisplay
+        """
+        require_matplotlib(type(self).__name__)
+        import matplotlib.pyplot as plt
+        from matplotlib.ticker import MaxNLocator
+
+        self.ax_ = plt.subplots()[1] if ax is None else ax
+        self.figure_ = self.ax_.figure
+        curve, label = self.curve, self._label(self.name if name is None else name)
+        defaults = {"label": label, "marker": "o" if len(curve.error) == 1 else None}
+        (self.line_,) = self.ax_.plot(curve.n_estimators, curve.error, **defaults | style)
+        self.ax_.set(xlabel="Number of trees", ylabel=f"Out-of-bag {curve.metric}")
+        self.ax_.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        if label or "label" in style:
+            self.ax_.legend(loc="upper right")
+        return self
+
+    def _label(self, name: str | None) -> str:
+        # matplotlib reads mathematics between dollar signs, and hides what starts with "_".
+        label = "" if name is None else str(name).replace("$", r"\$")
+        label = " " + label if label.startswith("_") else label
+        if not isinstance(self.curve.get("strength"), float):
+            return label
+        figures = f"strength {self.curve.strength:.2f}, correlation {self.curve.correlation:.2f}"
+        return f"{label} ({figures})" if label else figures

@@ -1,0 +1,180 @@
+"""Permutation importance on out-of-bag rows (Breiman, 2001, section 10).
+
+Shuffling a column moves a row to another leaf only if a test on its path changes its outcome. So
+each path is traced once. A repeat makes the path's tests again on shuffled values, and for each
+column walks on from the first test that came out differently.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import Bunch, check_random_state
+
+from skensemble._common.compat import validate_params
+from skensemble._common.params import integer
+from skensemble._common.targets import read_weights
+from skensemble._engine.segments import Array, first_of_each, gather, where
+from skensemble.inspection._curve import is_misclassified
+from skensemble.inspection._lanes import Tracer, dense
+from skensemble.inspection._models import check_own_trees, read_training_rows
+
+_LANES = 1 << 16  # rows x trees in a block, of which about a third are out of bag
+_CELLS = 1 << 20  # rows x features x values in a block
+
+
+@validate_params(
+    {"n_repeats": [integer(1)], "random_state": ["random_state"]},
+    prefer_skip_nested_validation=True,
+)
+def oob_permutation_importance(
+    forest: Any,
+    X: Any,
+    y: Any,
+    *,
+    n_repeats: int = 5,
+    random_state: Any = None,
+    sample_weight: Any = None,
+) -> Bunch:
+    """Measure how far the out-of-bag score falls when each column is shuffled.
+
+    The score is the accuracy of a classifier and the R² of a regressor. Each row is predicted by
+    the trees that did not draw it, so no data have to be held out.
+
+    Parameters
+    ----------
+    forest : estimator
+        A forest or bagged trees, fitted with `bootstrap=True`. `oob_score` need not be set.
+    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        The training rows, in the order of the fit.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The training target.
+    n_repeats : int, default=5
+        How often each column is shuffled.
+    random_state : int, RandomState or None, default=None
+        Seeds the shuffles.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights in the score. By default, as in `oob_score_`, all rows that had a
+        positive weight in the fit count equally.
+
+    Returns
+    -------
+    Bunch
+        `importances` of shape (n_features, n_repeats), and its `importances_mean` and
+        `importances_std` over the repeats.
+
+    Raises
+    ------
+    ValueError
+        If X and y are not the training data, or if weights have kept so many rows in every bag
+        that the estimate would be biased.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skensemble.ensemble import RandomForestClassifier
+    >>> from skensemble.inspection import oob_permutation_importance
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, y)
+    >>> result = oob_permutation_importance(forest, X, y, random_state=0)
+    >>> (result.importances_mean > 0.05).tolist()
+    [False, False, True, True]
+    """
+    check_own_trees(forest, "forest")
+    matrix, target = read_training_rows(forest, X, y)
+    matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+    is_out = np.array([np.packbits(mask) for mask in forest._oob_masks()])
+    is_ever_out = np.unpackbits(np.bitwise_or.reduce(is_out), count=len(target)).view(bool)
+    rows = where(is_ever_out & forest._is_counted())
+    target, weight = target[rows], _shares(sample_weight, len(target), rows)
+    random = check_random_state(random_state)
+    donors = np.array([random.permutation(rows) for _ in range(n_repeats)])
+
+    trees = forest._member_trees()
+    tracer = Tracer(trees, forest._features())
+    values = np.concatenate([forest._node_values(tree) for tree in trees])
+    values, loss = _loss(forest, values, target, weight)
+    values = np.ascontiguousarray(values.T)
+    importances = np.zeros((matrix.shape[1], n_repeats))
+    height = max(1, min(_LANES // len(trees), _CELLS // (matrix.shape[1] * len(values))))
+    for first in range(0, len(rows), height):
+        part = slice(first, first + height)
+        own = rows[part]
+        members, lane_rows = np.nonzero(is_out[:, own >> 3] & (128 >> (own & 7)).astype(np.uint8))
+        shuffled = (dense(matrix[each]) for each in donors[:, part])
+        means = _means(tracer, values, dense(matrix[own]), shuffled, members, lane_rows)
+        before = loss(next(means), part)
+        for repeat, mean in enumerate(means):
+            importances[:, repeat] += (loss(mean, part) - before) @ weight[part]
+    return Bunch(
+        importances_mean=importances.mean(axis=1),
+        importances_std=importances.std(axis=1),
+        importances=importances,
+    )
+
+
+def _shares(sample_weight: Any, n_rows: int, rows: Array) -> Array:
+    """The share of each of `rows` in the score."""
+    weight = read_weights(sample_weight, n_rows)
+    weight = np.ones(len(rows)) if weight is None else weight[rows]
+    if not weight.any():
+        raise ValueError("sample_weight is zero for all out-of-bag rows.")
+    weight = weight / weight.max()
+    return weight / weight.sum()
+
+
+def _loss(
+    forest: Any, values: Array, target: Array, weight: Array
+) -> tuple[Array, Callable[[Array, slice], Array]]:
+    """Return the node values to average, and the rows' losses, whose mean is one less the score."""
+    if is_classifier(forest):
+        return values, lambda mean, rows: is_misclassified(mean, target[rows], forest.classes_)
+    # On this scale no square overflows or vanishes, whatever the unit of the target.
+    origin = target[weight.argmax()]
+    spread = np.abs(target - origin).max(axis=0)
+    spread[spread == 0] = 1
+    target = (target - origin) / spread
+    variance = weight @ (target - weight @ target) ** 2
+    factor = np.divide(1 / len(spread), variance, out=np.zeros_like(spread), where=variance > 0)
+    return (values - origin) / spread, lambda mean, rows: (mean - target[rows]) ** 2 @ factor
+
+
+def _means(
+    tracer: Tracer,
+    values: Array,
+    block: Array,
+    shuffled: Iterator[Array],
+    members: Array,
+    rows: Array,
+) -> Iterator[Array]:
+    """Yield the block's predictions (rows, values), and then (features, rows, values) a repeat.
+
+    `members` and `rows` list the out-of-bag lanes, and `values` is (values, nodes).
+    """
+    n_rows, n_features = block.shape
+    blocks = np.empty((2, n_rows, n_features), block.dtype)
+    blocks[0] = block
+    leaves, lanes, nodes, was_right = tracer.trace(
+        blocks[0], tracer.roots[members], rows * n_features
+    )
+    n_votes = np.bincount(rows)[:, None]
+    total = np.column_stack([np.bincount(rows, gather(each, leaves)) for each in values])
+    yield total / n_votes
+
+    # The tests of one lane on one column become neighbours, from the top down.
+    pairs = lanes * n_features + tracer.column[nodes]
+    order = pairs.argsort(kind="stable")
+    pairs, lanes, nodes, was_right = (gather(a, order) for a in (pairs, lanes, nodes, was_right))
+    columns, test_rows = pairs - lanes * n_features, gather(rows, lanes)
+    places = test_rows * n_features + columns
+    other_child, old_leaves = nodes + tracer.step[nodes] + ~was_right, gather(leaves, lanes)
+    for blocks[1] in shuffled:
+        x = gather(blocks[1], places)
+        turned = where(tracer.goes_right(nodes, x, bool(np.isnan(blocks[1]).any())) != was_right)
+        turned = gather(turned, first_of_each(gather(pairs, turned)))
+        row, column, old = (gather(each, turned) for each in (test_rows, columns, old_leaves))
+        new = tracer.finish(blocks, gather(other_child, turned), row * n_features, column)
+        cells = column * n_rows + row
+        change = [np.bincount(cells, gather(v, new) - gather(v, old), block.size) for v in values]
+        yield (total + np.stack(change, axis=1).reshape(n_features, n_rows, -1)) / n_votes
