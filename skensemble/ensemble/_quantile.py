@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -55,7 +55,7 @@ class QuantileForestRegressor(ForestRegressor):
     """
 
     _tree_class = DecisionTreeRegressor
-    _private_state = (
+    _private_state: ClassVar[Any] = (
         *ForestRegressor._private_state,
         *("_targets", "_target_weights", "_target_leaves", "_leaf_seeds"),
     )
@@ -77,7 +77,7 @@ class QuantileForestRegressor(ForestRegressor):
         super()._grow(matrix, target, bags, *args, **kwargs)
 
     def _add_members(self, members: Iterable[Any], bags: Bags, *args: Any, **kwargs: Any) -> None:
-        derive: Callable[[Any], dict[str, Any]] = vars(self).pop("_cache_derive")
+        derive: Callable[[Any], dict[str, Any]] = self.__dict__.pop("_cache_derive")
         super()._add_members(members, bags, derive=derive)
 
     def predict(self, X: Any, quantiles: Any = 0.5) -> Array:

@@ -191,7 +191,10 @@ class OOBCurveDisplay:
         self.ax_ = plt.subplots()[1] if ax is None else ax
         self.figure_ = self.ax_.figure
         curve, label = self.curve, self._label(self.name if name is None else name)
-        defaults = {"label": label, "marker": "o" if len(curve.error) == 1 else None}
+        defaults: dict[str, Any] = {
+            "label": label,
+            "marker": "o" if len(curve.error) == 1 else None,
+        }
         (self.line_,) = self.ax_.plot(curve.n_estimators, curve.error, **defaults | style)
         self.ax_.set(xlabel="Number of trees", ylabel=f"Out-of-bag {curve.metric}")
         self.ax_.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from skensemble.ensemble import QuantileForestRegressor, _quantile
+from skensemble.persistence import load, save
 from tests.inspection.cases import mixed
 
 LEVELS = [0.5, 0, 0.1, 0.25, 0.9, 1]
@@ -62,3 +63,16 @@ def test_added_and_dropped_trees():
 def test_bad_quantiles(quantiles):
     with pytest.raises(ValueError, match="quantiles must be"):
         QuantileForestRegressor(1).fit([[0], [1]], [0, 1]).predict([[0]], quantiles)
+
+
+def test_saving_keeps_the_quantiles(tmp_path):
+    X, y = mixed()
+    forest = QuantileForestRegressor(3).fit(X, y, sample_weight=np.arange(120))
+    save(forest, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict(X, LEVELS), forest.predict(X, LEVELS))
+
+
+def test_monotonic_constraints_are_refused():
+    with pytest.raises(ValueError, match="monotonic_cst"):
+        QuantileForestRegressor(monotonic_cst=[1]).fit([[0], [1]], [0, 1])
