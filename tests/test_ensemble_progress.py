@@ -40,7 +40,7 @@ def test_verbose_shows_a_finished_bar(name, capsys):
         pytest.skip("has no verbose parameter")
     with parallel_config(backend="threading", n_jobs=2):
         model.set_params(verbose=1).fit(X, target(model))
-    output = capsys.readouterr().out
+    output = capsys.readouterr().err
     assert f"{name}: 100%" in output
     assert ("loss=" in output) == ("GradientBoosting" in name)
     assert ("error=" in output) == ("AdaBoost" in name)

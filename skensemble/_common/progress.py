@@ -15,7 +15,6 @@ called only if a callback asks for that copy. With no `verbose` and no callback,
 """
 
 import inspect
-import sys
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -62,11 +61,14 @@ class _Bar:
     def __init__(self, title: str, total: int, unit: str) -> None:
         from tqdm.auto import tqdm
 
-        self.bar = tqdm(desc=title, total=total, unit=unit, file=sys.stdout)
+        self.bar = tqdm(desc=title, total=total, unit=unit)
 
     def show(self, steps: int, figures: str) -> None:
         self.bar.set_postfix_str(figures, refresh=False)
         self.bar.update(steps)
+
+    def write(self, line: str) -> None:
+        self.bar.write(line)  # Clears the bar first, and draws it again below the line.
 
     def close(self) -> None:
         self.bar.close()
@@ -125,9 +127,12 @@ def fit_with_callbacks(
 
 
 class Progress:
-    """The progress of `estimator.fit` through `total` steps, each of which is one `unit`."""
+    """The progress of `estimator.fit` through `total` steps, each of which is one `unit`.
 
-    def __init__(self, estimator: Any, total: int, unit: str) -> None:
+    An estimator that `logs` its own lines through `write` gets no plain lines beside them.
+    """
+
+    def __init__(self, estimator: Any, total: int, unit: str, logs: bool = False) -> None:
         self._unit = unit
         self._callbacks: _Callbacks | None = vars(estimator).get("_cache_callbacks")
         if self._callbacks is not None:
@@ -140,7 +145,8 @@ class Progress:
             try:
                 self._display = _Bar(title, total, unit)
             except ImportError:
-                self._display = _Lines(title, total, unit, every_step=verbose > 1)
+                if not logs:
+                    self._display = _Lines(title, total, unit, every_step=verbose > 1)
 
     def __enter__(self) -> Self:
         return self
@@ -148,6 +154,13 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if self._display is not None:
             self._display.close()
+
+    def write(self, line: str) -> None:
+        """Print a line on standard output, above the bar, if the estimator is verbose."""
+        if isinstance(self._display, _Bar):
+            self._display.write(line)
+        elif self.shown:
+            print(line, flush=True)
 
     def begin(self) -> None:
         """Announce the next step. Otherwise callbacks hear of it only when it ends."""

@@ -51,6 +51,12 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """Finite weights, none negative and not all zero, as float64. They may be the caller's own."""
     if sample_weight is None:
         return None
+    if isinstance(sample_weight, np.ndarray) and sample_weight.ndim == 0:
+        raise TypeError(
+            "sample_weight must be a number or hold one for each row. Input should have at least "
+            "1 dimension i.e. satisfy `len(x.shape) > 0`, got scalar "
+            f"`{sample_weight.astype(np.float64)!r}` instead."
+        )
     source = _series_or_array(sample_weight, "sample_weight")
     if source.shape == ():
         source = np.broadcast_to(source, n_rows)

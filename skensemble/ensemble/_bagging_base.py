@@ -110,7 +110,7 @@ class BaseBagging(OutOfBagMixin, metaclass=ABCMeta):
             members = self._grow(template, data, target, bags, subsets)
         self._add_members(members, bags, features)
         if self.oob_score:
-            self._set_oob_score(data, target)
+            self._set_oob_score_and_attributes(data, target)
         return self
 
     def _can_use_engine(self) -> bool:

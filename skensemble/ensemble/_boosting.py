@@ -4,7 +4,7 @@ A model's raw score is its start value plus `_shrinkage` times the sum of its tr
 """
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -44,7 +44,13 @@ def without_dropped_targets(y: np.ndarray, weight: np.ndarray | None) -> np.ndar
 class BaseBoosting(Ensemble, metaclass=ABCMeta):
     """A sum of regression trees that were fitted to the gradient of a loss."""
 
-    _private_state = (*Ensemble._private_state, "_loss", "_baseline", "_seed", "_held_out_losses")
+    _private_state = (
+        *Ensemble._private_state,
+        "_loss",
+        "_baseline",
+        "_random_seed",
+        "_held_out_losses",
+    )
     _allow_inf: ClassVar[bool] = False
 
     categorical_features: Any
@@ -84,8 +90,8 @@ class BaseBoosting(Ensemble, metaclass=ABCMeta):
                 "scale than those of the fitted trees."
             )
         self._loss = loss
-        if not hasattr(self, "_seed"):
-            self._seed = root_seed(self.random_state)
+        if not hasattr(self, "_random_seed"):
+            self._random_seed = root_seed(self.random_state)
         return matrix, target
 
     def _resume(self, raw: np.ndarray, matrix: Any) -> np.ndarray:
@@ -100,12 +106,19 @@ class BaseBoosting(Ensemble, metaclass=ABCMeta):
         rounds: range,
         record: Callable[[int, list[Tree]], bool],
         state: State,
+        log: Callable[[int], Iterable[str]] | None = None,
     ) -> None:
-        """Run the rounds. `record` keeps a round's trees, and returns whether to stop."""
-        with Progress(self, len(rounds), "round") as progress:
+        """Run the rounds. `record` keeps a round's trees, and returns whether to stop.
+
+        `log` gives the lines that a verbose fit prints after a round.
+        """
+        with Progress(self, len(rounds), "round", logs=log is not None) as progress:
             for index in rounds:
                 progress.begin()
                 stop = record(index, booster.add_round(index))
+                if log is not None and progress.shown:
+                    for line in log(index):
+                        progress.write(line)
                 loss = self._shown_loss(booster) if progress.shown else None
                 if progress.advance(loss=loss, state=state) or stop:
                     break

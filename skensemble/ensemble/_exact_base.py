@@ -134,7 +134,9 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
         held = None
         if self.n_iter_no_change is not None:
             labels = target if is_classifier(self) else None
-            held, weight = hold_out(n_rows, weight, labels, self.validation_fraction, self._seed)
+            held, weight = hold_out(
+                n_rows, weight, labels, self.validation_fraction, self._random_seed
+            )
         if not n_fitted:
             self._fit_start(X, target, weight, given_weight, held)
             self.estimators_ = np.empty((0, self.n_trees_per_iteration_), dtype=object)
@@ -152,7 +154,7 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
             self._resume(raw, matrix),
             self.learning_rate,
             self.subsample,
-            self._seed,
+            self._random_seed,
         )
         record = ExactRecord(self, booster, held, all_weight)
 
@@ -163,7 +165,8 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
                 stop |= bool(monitor(index, self, {"i": index, "X": X, **_monitored(booster)}))
             return stop
 
-        self._boost(booster, range(n_fitted, self.n_estimators), after_round, record.attributes)
+        rounds = range(n_fitted, self.n_estimators)
+        self._boost(booster, rounds, after_round, record.attributes, record.log)
         self.__dict__.update(record.attributes())
         return self
 

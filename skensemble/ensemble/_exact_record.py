@@ -1,5 +1,7 @@
 """What exact gradient boosting keeps of each round: members, losses, and whether to stop."""
 
+import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,10 @@ def score_factor(loss: Loss) -> int:
     return 2 if type(loss) in (SquaredError, Binomial) else 1
 
 
+def _table_row(first: str, *others: str) -> str:
+    return " ".join([first.rjust(10), *(cell.rjust(16) for cell in others)])
+
+
 class ExactRecord:
     """The rounds of `model` so far, those of earlier fits included.
 
@@ -51,7 +57,8 @@ class ExactRecord:
         self._members = model.estimators_.ravel().tolist()
         self._new_trees: list[Tree] = []
 
-        n_fitted = len(model.estimators_)
+        self._first_round = n_fitted = len(model.estimators_)
+        self._started = time.monotonic()
         self._train = list(getattr(model, "train_score_", ()))[:n_fitted]
         self._validation = list(getattr(model, "_held_out_losses", ()))
         self._has_oob = booster.subsample < 1 or hasattr(model, "oob_scores_")
@@ -98,6 +105,21 @@ class ExactRecord:
         self._validation.append(loss)
         gain = least_gain(model.tol, DEFAULT_TOL, None if is_classifier(model) else loss)
         return len(recent) == model.n_iter_no_change and not loss + gain < max(recent)
+
+    def log(self, index: int) -> Iterator[str]:
+        """Yield what round `index` adds to scikit-learn's table of a verbose fit."""
+        figures = {"Train Loss": self._train[-1]}
+        if self._booster.subsample < 1:
+            figures["OOB Improve"] = self._oob_gain[-1]
+        done = index + 1 - self._first_round
+        if done == 1:
+            yield _table_row("Iter", *figures, "Remaining Time")
+        # `verbose=1` lists rounds 1 to 10, then 20 to 100 by tens, and so on.
+        if self._model.verbose > 1 or done % 10 ** (len(str(done)) - 1) == 0:
+            pace = (time.monotonic() - self._started) / done
+            left = pace * (self._model.n_estimators - index - 1)
+            remaining = f"{left / 60:.2f}m" if left > 60 else f"{left:.2f}s"
+            yield _table_row(str(index + 1), *(f"{x:.4f}" for x in figures.values()), remaining)
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes of a model that ends with the latest round."""

@@ -196,7 +196,7 @@ class SupervisedForest(TreeParameters, BaseForest, OutOfBagMixin):
         bags = record_bags(seeds, target, size, self.bootstrap, weight)
         self._grow(matrix, target, bags, classes, self._bag_factors(classes, target))
         if self.oob_score:
-            self._set_oob_score(matrix, target)
+            self._set_oob_score_and_attributes(matrix, target)
         return self
 
     @abstractmethod

@@ -194,7 +194,9 @@ class BaseHistGradientBoosting(BaseBoosting):
         held = None
         if self.do_early_stopping_ and X_val is None and self.validation_fraction is not None:
             labels = target if is_classifier(self) else None
-            held, weight = hold_out(n_rows, weight, labels, self.validation_fraction, self._seed)
+            held, weight = hold_out(
+                n_rows, weight, labels, self.validation_fraction, self._random_seed
+            )
 
         booster = self._make_booster(matrix, target, weight, rules)
         board = validation = validation_matrix = None
@@ -268,7 +270,7 @@ class BaseHistGradientBoosting(BaseBoosting):
             self._resume(raw, matrix),
             self.learning_rate,
             self.subsample,
-            self._seed,
+            self._random_seed,
             rules.monotonic,
         )
 

@@ -156,7 +156,7 @@ class OutOfBagMixin(BaggedEnsemble):
         for name in _ATTRIBUTES:
             self.__dict__.pop(name, None)
 
-    def _set_oob_score(self, data: Any, target: np.ndarray) -> None:
+    def _set_oob_score_and_attributes(self, data: Any, target: np.ndarray) -> None:
         average = self._oob_average(data)
         if is_classifier(self):
             proba = as_list(split_outputs(average, self.classes_))

@@ -1,5 +1,6 @@
 """Ensembles that let members of any kind vote."""
 
+import time
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skensemble._common.base import atomic_fit
 from skensemble._common.compat import VisualBlock, num_samples
-from skensemble._common.parallel import run_parallel
+from skensemble._common.parallel import iter_parallel
 from skensemble._common.params import Param, parameters
 from skensemble._common.progress import Progress
 from skensemble._common.targets import read_labels, read_values
@@ -26,10 +27,12 @@ _WEIGHTS = Param(
 )
 
 
-def _fit(X: Any, y: np.ndarray, job: tuple[Any, dict[str, Any]]) -> Any:
+def _fit(X: Any, y: np.ndarray, job: tuple[Any, dict[str, Any]]) -> tuple[Any, float]:
+    """Return the fitted member, and the seconds that it took."""
     member, params = job
+    started = time.monotonic()
     member.fit(X, y, **params)
-    return member
+    return member, time.monotonic() - started
 
 
 class _Voting(NamedMembers):
@@ -61,14 +64,14 @@ class _Voting(NamedMembers):
         target = self._read_target(y, 0 if y is None else num_samples(y))
         routed = self._route_fit(fit_params)
         jobs = [(self._clone(member), routed[name]["fit"]) for name, member in members.items()]
-        with Progress(self, len(jobs), "member") as progress:
-            fitted = run_parallel(
-                _fit,
-                jobs,
-                shared=(X, target),
-                n_jobs=self.n_jobs,
-                on_result=lambda _: progress.advance(),
-            )
+        fitted = []
+        with Progress(self, len(jobs), "member", logs=True) as progress:
+            results = iter_parallel(_fit, jobs, shared=(X, target), n_jobs=self.n_jobs)
+            for name, (member, seconds) in zip(members, results, strict=True):
+                fitted.append(member)
+                place = f"({len(fitted)} of {len(jobs)})"
+                progress.write(f"[Voting] {place} Processing {name}, total={seconds:6.1f}s")
+                progress.advance()
         self._keep_fitted(X, fitted)
         return self
 

@@ -115,6 +115,7 @@ def node_arrays(tree: Tree, n_classes: np.ndarray) -> dict[str, np.ndarray]:
         "n_node_samples": tree.n_samples[order].astype(np.intp),
         "weighted_n_node_samples": tree.weight[order].astype(np.float64),
         "missing_go_to_left": (tree.missing_left[order] & ~is_leaf).astype(np.uint8),
+        "split_kind": np.where(is_leaf, TREE_LEAF, np.isnan(tree.threshold[order])).astype(np.int8),
         "value": value,
     }
 
@@ -134,8 +135,6 @@ def stock_tree(tree: Tree, n_levels: np.ndarray, n_classes: np.ndarray, cls: Any
     shape = [len(n_levels), n_classes, len(n_classes)]
     if STOCK_HAS_CATEGORIES:
         shape.append(np.where(n_levels > 0, n_levels, -1))
-        by_level = np.isnan(arrays["threshold"])
-        arrays["split_kind"] = np.where(arrays["left_child"] == TREE_LEAF, -1, by_level)
         arrays["left_cat_bitset"] = level_bitsets(tree)[storage_order(tree)]
     nodes = np.zeros(tree.n_nodes, NODE_DTYPE)
     for name in NODE_DTYPE.names:
@@ -173,6 +172,7 @@ class _View:
     n_node_samples = _array("n_node_samples")
     weighted_n_node_samples = _array("weighted_n_node_samples")
     missing_go_to_left = _array("missing_go_to_left")
+    split_kind = _array("split_kind")  # -1 at a leaf, 0 for a threshold, 1 for a set of levels
     value = _array("value")
 
     n_features = property(lambda view: view._n_features)

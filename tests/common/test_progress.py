@@ -52,7 +52,7 @@ def test_a_fit_is_silent_by_default(capsys):
 def test_the_bar_shows_the_count_the_time_left_and_the_loss(capsys):
     pytest.importorskip("tqdm")
     Toy(4, verbose=1).fit()
-    last = capsys.readouterr().out.split("\r")[-1]
+    last = capsys.readouterr().err.split("\r")[-1]
     for part in ("Toy: 100%", "4/4", "<00:00", "loss=0.25"):
         assert part in last
 

@@ -202,8 +202,9 @@ def test_targets_at_the_limits_of_float64(model):
 
 @each(ALL)
 def test_verbose_shows_the_loss(model, capsys):
+    pytest.importorskip("tqdm")
     clone(model).set_params(verbose=1).fit(X, target(model))
-    shown = capsys.readouterr().out
+    shown = capsys.readouterr().err
     assert "8/8" in shown and ("error=" if hasattr(model, "estimator") else "loss=") in shown
 
 

@@ -101,7 +101,7 @@ def test_a_worker_that_dies_gives_an_error():
 @pytest.mark.parametrize("ensemble", [RandomForestRegressor, BaggingRegressor, IsolationForest])
 def test_verbose_counts_the_members(ensemble, capsys):
     ensemble(n_estimators=6, verbose=1).fit(X, Y)
-    assert "6/6" in capsys.readouterr().out
+    assert "6/6" in "".join(capsys.readouterr())
 
 
 @pytest.mark.parametrize("ensemble", [RandomForestRegressor, BaggingRegressor])

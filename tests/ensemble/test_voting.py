@@ -191,8 +191,9 @@ def test_failed_fit_leaves_no_half_model(Ensemble):
 
 @pytest.mark.parametrize(("Ensemble", "n_fits"), [(VotingClassifier, 3), (StackingClassifier, 19)])
 def test_progress_counts_the_fits(Ensemble, n_fits, capsys):
+    pytest.importorskip("tqdm")
     Ensemble(CLASSIFIERS, verbose=1).fit(X, LABELS)
-    assert f"{n_fits}/{n_fits}" in capsys.readouterr().out
+    assert f"{n_fits}/{n_fits}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("Ensemble", "n_fits"), [(VotingClassifier, 3), (StackingClassifier, 19)])

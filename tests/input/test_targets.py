@@ -133,7 +133,9 @@ def test_bad_values(y, message):
 
 def test_weights():
     assert read_weights(None, 2) is None
-    assert read_weights(3, 2).tolist() == [3, 3]
+    assert read_weights(3, 2).tolist() == read_weights(np.float32(3), 2).tolist() == [3, 3]
+    with pytest.raises(TypeError, match="sample_weight must be a number"):
+        read_weights(np.array(3), 2)
     assert read_weights(pd.Series([0, 2], dtype="Int64"), 2).tolist() == [0, 2]
 
 

@@ -83,6 +83,8 @@ def test_category_splits_can_be_walked_by_hand():
     view = model.fit(X, X[:, 0] % 3 + X[:, 1]).tree_
     assert not isinstance(view, StockTree)
     assert sorted(view.left_levels) == np.flatnonzero(np.isnan(view.threshold)).tolist()
+    kinds = np.select([view.children_left == -1, view.feature == 0], [-1, 1], 0)
+    assert view.split_kind.tolist() == kinds.tolist()
     for row, leaf in zip(X, model.apply(X), strict=True):
         node = 0
         while view.children_left[node] != -1:
