@@ -195,7 +195,7 @@ class OOBCurveDisplay:
             "label": label,
             "marker": "o" if len(curve.error) == 1 else None,
         }
-        (self.line_,) = self.ax_.plot(curve.n_estimators, curve.error, **defaults | style)
+        self.line_: Any = self.ax_.plot(curve.n_estimators, curve.error, **defaults | style)[0]
         self.ax_.set(xlabel="Number of trees", ylabel=f"Out-of-bag {curve.metric}")
         self.ax_.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         if label or "label" in style:
