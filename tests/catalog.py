@@ -11,7 +11,7 @@ _FAMILIES = [
     *("AdaBoost", "GradientBoosting", "HistGradientBoosting"),
 ]
 CLASSIFIERS = [f"{family}Classifier" for family in (*_FAMILIES, "MultiwayTree")]
-REGRESSORS = [f"{family}Regressor" for family in (*_FAMILIES, "LinearTree")]
+REGRESSORS = [f"{family}Regressor" for family in (*_FAMILIES, "LinearTree", "QuantileForest")]
 SUPERVISED = CLASSIFIERS + REGRESSORS
 ALL = [*SUPERVISED, "IsolationForest", "RandomTreesEmbedding"]
 

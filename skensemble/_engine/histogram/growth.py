@@ -70,6 +70,8 @@ class Growth:
             self.splits_left -= 1
             self.parents.append(place)
             self.nodes += children
+            if place:
+                self.nodes[place].rows = range(0)  # its children hold them now
             self._offer(len(self.nodes) - 2)
             self._offer(len(self.nodes) - 1)
         return []
@@ -91,7 +93,8 @@ class Growth:
 
     def leaf_of_row(self, n_rows: int) -> Array:
         leaf = np.empty(n_rows, np.intp)
-        leaf[self._leaves.entries] = self._leaves.spread(np.array(self.leaf_places))
+        for place in self.leaf_places:
+            leaf[self.nodes[place].rows if place else slice(None)] = place
         return leaf
 
     def counts(self) -> Array:
