@@ -12,7 +12,7 @@ from time import perf_counter
 from threadpoolctl import threadpool_limits
 
 # A job is repeated until it has run this long, and its best time counts.
-SECONDS = 0.4
+SECONDS = 0.3
 _prepare = None  # the forked process inherits it, so that closures need no pickling
 
 

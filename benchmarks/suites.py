@@ -214,12 +214,8 @@ def _tools(sets):
         return Job(partial(model.fit(labels.X).score_samples if scores else model.fit, labels.X))
 
     def quantiles(library):
-        if library == OURS:
-            model = import_module("skensemble").QuantileForestRegressor(30, random_state=0)
-        else:
-            model = import_module("quantile_forest").RandomForestQuantileRegressor(
-                30, random_state=0
-            )
+        name = "QuantileForestRegressor" if library == OURS else "RandomForestQuantileRegressor"
+        model = getattr(import_module(PACKAGES[library]), name)(30, min_samples_leaf=5, random_state=0)
         return Job(
             lambda: model.fit(*values.train).predict(values.test[0], quantiles=[0.1, 0.5, 0.9])
         )

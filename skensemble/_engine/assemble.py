@@ -6,6 +6,7 @@ import numpy as np
 
 from skensemble._engine.best_first import best_first_order
 from skensemble._engine.columns import Columns, RankedColumns
+from skensemble._engine.criteria import Criterion
 from skensemble._engine.prune import survivors
 from skensemble._engine.search import Splits
 from skensemble._engine.search.choice import NO_LEVELS
@@ -23,6 +24,7 @@ class Layer:
     weight: Array
     impurity: Array
     value: Array
+    bounds: Array | None
     splits: Splits | None = None
     columns: Array = field(default_factory=lambda: NO_LEVELS)  # the column of each split
     is_kept: Array | None = None  # False for splits that were taken back
@@ -33,8 +35,7 @@ def assemble(
     encoded: Columns,
     rules: Rules,
     weight_units: Array,
-    impurity_unit: float,
-    value_unit: float,
+    criterion: Criterion,
 ) -> list[Tree]:
     """Number nodes and splits through all layers, drop what is pruned, and sort by tree."""
 
@@ -69,7 +70,7 @@ def assemble(
             split_of[:] = -1
             split_of[parent[kept]] = kept
             by_depth = np.split(np.arange(len(parent)), a_layer.cumsum()[:-1])
-            alpha = rules.ccp_alpha / impurity_unit
+            alpha = rules.ccp_alpha / criterion.impurity_unit
             kept = kept[survivors(gain, split_of[left], split_of[right], by_depth, alpha)[kept]]
 
     # Storage order: each tree's root, then the two children of each of its splits in turn.
@@ -110,17 +111,20 @@ def assemble(
             listed = listed[listed >= 0]
             level_node, level = listed >> 32, listed.astype(np.int32)
 
-    value = gather(of_nodes("value"), order, axis=0)
-    if value_unit != 1:
-        value *= value_unit
+    weight = gather(weight, order)
+    value = criterion.values(gather(of_nodes("value"), order, axis=0), weight)
+    if bounds := [layer.bounds for layer in layers if layer.bounds is not None]:
+        value = criterion.clip(value, gather(np.hstack(bounds), order, axis=1))
+    if criterion.value_unit != 1:
+        value *= criterion.value_unit
     nodes = (
         at_splits(left_place - place, 0, np.int32),
         at_splits(gather(of_splits("feature"), kept), 0, np.int32),
         at_splits(threshold, np.inf, np.float64),
         at_splits(gather(of_splits("missing_left"), kept), False, np.bool_),
         gather(of_nodes("n_samples"), order).astype(np.int32),
-        gather(weight, order) * weight_units.repeat(n_nodes),
-        gather(impurity, order) * impurity_unit,
+        weight * weight_units.repeat(n_nodes),
+        gather(impurity, order) * criterion.impurity_unit,
         value,
     )
     depth_first = not rules.max_leaf_nodes or bool(rules.ccp_alpha)

@@ -141,10 +141,22 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
             np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros_like(is_categorical)
         )
         return RawColumns(
-            n_rows, n_columns, is_categorical, has_missing, True, np.ascontiguousarray(X)
+            n_rows, n_columns, is_categorical, has_missing, True, _narrowed(X)
         )
     codes, scales, has_missing = rank_columns(X)
     return DenseColumns(n_rows, n_columns, is_categorical, has_missing, random, scales, codes)
+
+
+def _narrowed(X: Array) -> Array:
+    """Return `X` in the narrowest type that holds it exactly: gathers are bound by the cache."""
+    head = X[:: max(1, len(X) // 16)]
+    with np.errstate(invalid="ignore", over="ignore"):
+        for dtype in (np.uint8, np.int16, np.float32):
+            if np.array_equal(head.astype(dtype), head, equal_nan=True):
+                narrow = X.astype(dtype, order="C")
+                if ((narrow == X) | (narrow != narrow)).all():
+                    return narrow
+    return np.ascontiguousarray(X)
 
 
 def is_sparse(X: Matrix, density: float) -> bool:

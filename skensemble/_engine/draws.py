@@ -69,7 +69,6 @@ def drawn_features(seeds: Array, n_features: int, places: Array) -> Array:
     place, and the cost follows the features drawn, not those at hand.
     """
     shuffles = _shuffles(n_features)
-    shuffle = ((seeds >> 32) * np.uint64(len(shuffles))) >> 32
-    rotation = ((seeds & np.uint64(0xFFFFFFFF)) * np.uint64(n_features)) >> 32
-    first = (shuffle * np.uint64(2 * n_features) + rotation).view(np.int64)
+    rotation = ((seeds >> 32).view(np.int64) * (shuffles.size // 2)) >> 32
+    first = rotation + rotation // n_features * n_features
     return gather(shuffles, first + places)

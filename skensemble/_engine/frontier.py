@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from skensemble._engine.segments import Array, gather, ranges, starts_of
+from skensemble._engine.segments import Array, gather, starts_of
 
 ROW_BITS = 32
+# From this many rows on, a call for each node is cheaper than an index for each row.
+LARGE_NODE = 1024
 
 
 @dataclass(eq=False)
@@ -33,7 +35,7 @@ class Nodes:
 
     def spread(self, per_node: Array) -> Array:
         """Repeat each node's element (on the last axis) for each of its rows."""
-        return per_node.repeat(self.sizes, axis=-1)
+        return per_node.repeat(self.sizes, -1)
 
     def sum(self, per_row: Array) -> Array:
         """Add up each node's rows (on the last axis)."""
@@ -47,16 +49,16 @@ class Frontier(Nodes):
     bounds: Array | None = None  # (2, nodes): the values that monotonic constraints leave open
 
     def select(self, index: Array) -> "Selection":
-        sizes = gather(self.sizes, index)
-        if len(index) == 1:
-            start = self.starts[index[0]]
-            positions = np.arange(start, start + sizes[0])
-            entries = self.entries[start : start + sizes[0]]
+        sizes, sources = gather(self.sizes, index), gather(self.starts, index)
+        starts = starts_of(sizes)
+        where_from: Array | list[slice]
+        if len(index) * LARGE_NODE <= 4 * (starts[-1] + sizes[-1]):
+            where_from = list(map(slice, sources.tolist(), (sources + sizes).tolist()))
         else:
-            positions = ranges(gather(self.starts, index), sizes)
-            entries = gather(self.entries, positions)
-        tree = gather(self.tree, index)
-        return Selection(entries, sizes, starts_of(sizes), tree, index, positions)
+            where_from = (sources - starts).repeat(sizes)
+            where_from += np.arange(len(where_from))
+        entries, tree = _pick(self.entries, where_from), gather(self.tree, index)
+        return Selection(entries, sizes, starts, tree, index, where_from)
 
 
 @dataclass(eq=False)
@@ -64,4 +66,14 @@ class Selection(Nodes):
     """A few nodes of a frontier, gathered so that work on them stays in cache."""
 
     index: Array  # of the nodes in the frontier
-    positions: Array  # of their entries in the frontier
+    where_from: Array | list[slice]
+
+    def pick(self, per_row: Array) -> Array:
+        """Copy these nodes' part of an array whose last axis runs over the frontier's rows."""
+        return _pick(per_row, self.where_from)
+
+
+def _pick(per_row: Array, where_from: Array | list[slice]) -> Array:
+    if isinstance(where_from, list):
+        return np.concatenate([per_row[..., part] for part in where_from], axis=-1)
+    return gather(per_row, where_from, -1)

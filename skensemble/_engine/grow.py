@@ -14,7 +14,7 @@ from skensemble._engine.levels import LevelSets
 from skensemble._engine.monotonic import child_bounds
 from skensemble._engine.search import Search, Splits
 from skensemble._engine.search.choice import TIE
-from skensemble._engine.segments import Array, gather, starts_of, where
+from skensemble._engine.segments import Array, gather, sizes_of, starts_of, where
 from skensemble._engine.task import Rules, Sample, Target
 from skensemble._engine.tree import Tree
 from skensemble._engine.weights import weighted_rows
@@ -33,7 +33,7 @@ def batch_size(columns: Columns, n_rows_per_tree: int) -> int:
 def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rules) -> list[Tree]:
     """Grow one tree for each sample. A tree does not depend on the others in its batch."""
     if isinstance(columns, RawColumns) and not CRITERIA[target.criterion].is_additive:
-        columns = encode(columns.values, columns.is_categorical, "random", ranked=True)
+        columns = encode(columns.values.astype(np.float64), columns.is_categorical, "random", ranked=True)
     drawn = [weighted_rows(sample.weight, columns.n_rows) for sample in samples]
     if len({weight.dtype for _, weight, _ in drawn}) > 1:  # counts and real weights score apart
         return [grow(columns, target, [sample], rules)[0] for sample in samples]
@@ -83,19 +83,15 @@ class Batch:
             is_open = self.may_split(frontier, measures, len(layers))
             if layers:
                 self._review(layers[-1], measures, is_open)
-            value = measures.value
-            if frontier.bounds is not None:
-                value = self.criterion.clip(value, frontier.bounds)
-            layer = Layer(frontier.tree, frontier.sizes, measures.weight, measures.impurity, value)
+            statistics = measures.weight, measures.impurity, measures.value
+            layer = Layer(frontier.tree, frontier.sizes, *statistics, frontier.bounds)
             layers.append(layer)
             index = where(is_open)
             splits = self.best_splits(index) if len(index) else None
             if splits is None or not len(splits.node):
                 break
             self._divide(layer, splits)
-        criterion = self.criterion
-        units = self.weight_units, criterion.impurity_unit, criterion.value_unit
-        return assemble(layers, self.columns, self.rules, *units)
+        return assemble(layers, self.columns, self.rules, self.weight_units, self.criterion)
 
     def best_splits(self, index: Array) -> Splits | None:
         return self.search.best_splits(self.frontier, index)
@@ -116,7 +112,7 @@ class Batch:
         assert splits is not None
         if rules.monotonic is not None:
             assert frontier.bounds is not None
-            left, right = children.value[:, -1].reshape(2, -1)
+            left, right = self.criterion.values(children.value, children.weight)[:, -1].reshape(2, -1)
             direction = gather(rules.monotonic, splits.feature)
             frontier.bounds = np.hstack(child_bounds(frontier.bounds, direction, left, right))
         if not (rules.min_impurity_decrease or self.standings):
@@ -136,7 +132,6 @@ class Batch:
         tree = gather(frontier.tree, index)
         layer.splits, layer.columns = splits, self.search.columns_of(tree, splits.feature)
         is_left, has_missing = self._sides(layer.columns, splits)
-        n_left = gather(frontier.sum(is_left), index)
         is_right = ~is_left
         if len(index) < len(frontier.sizes):
             is_split = np.zeros(len(frontier.sizes), bool)
@@ -144,12 +139,17 @@ class Batch:
             is_split = frontier.spread(is_split)
             is_left &= is_split
             is_right &= is_split
+        left, right = where(is_left), where(is_right)
+        entries = np.empty(len(left) + len(right), np.int64)
+        frontier.entries.take(left, None, entries[: len(left)], "wrap")
+        frontier.entries.take(right, None, entries[len(left) :], "wrap")
+        n_left = sizes_of(left.searchsorted(gather(frontier.starts, index)), len(left))
         n_right = gather(frontier.sizes, index) - n_left
         # Where training saw no missing value, one would follow the larger child.
         splits.missing_left |= (n_left > n_right) & ~has_missing
         sizes = np.concatenate([n_left, n_right])
         self.frontier = Frontier(
-            gather(frontier.entries, np.concatenate([where(is_left), where(is_right)])),
+            entries,
             sizes,
             starts_of(sizes),
             np.concatenate([tree, tree]),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skensemble._engine.columns import Columns, DenseColumns, RawColumns, SparseColumns
-from skensemble._engine.frontier import Nodes
+from skensemble._engine.frontier import LARGE_NODE, Nodes
 from skensemble._engine.segments import Array, gather, owners, ranges, where
 
 
@@ -30,6 +30,8 @@ class Reader:
             codes[pair // len(nodes.sizes), row] = stored
             return codes
         if isinstance(columns, DenseColumns):
+            if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
+                return _read_one_by_one(columns.codes, wanted, nodes)
             source, offsets, rows = columns.codes, wanted * columns.n_rows, nodes.rows
         else:
             assert isinstance(columns, RawColumns)
@@ -116,3 +118,14 @@ class Reader:
         if n_slots > 1:
             pair += (gather(slot, hits).astype(np.intp) - 1) * n_nodes
         return pair, gather(positions, row), gather(lines.codes, gather(entry, hits))
+
+
+def _read_one_by_one(codes: Array, wanted: Array, nodes: Nodes) -> Array:
+    """Gather straight from each column, which needs no index beyond the rows."""
+    found = np.empty((len(wanted), len(nodes.entries)), codes.dtype)
+    edges = [*nodes.starts.tolist()[: wanted.shape[1]], len(nodes.entries)]
+    for start, stop, columns in zip(edges, edges[1:], wanted.T.tolist(), strict=False):
+        rows = nodes.rows[start:stop]
+        for column, out in zip(columns, found[:, start:stop], strict=True):
+            codes[column].take(rows, None, out, "wrap")
+    return found

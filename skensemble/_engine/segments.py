@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 def gather(values: Array, index: Array, axis: int | None = None) -> Array:
     """Return ``values[index]`` for indices known to be in range, skipping the bounds check."""
-    return values.take(index, axis=axis, mode="wrap")
+    return values.take(index, axis, None, "wrap")
 
 
 def where(mask: Array) -> Array:
@@ -20,7 +20,9 @@ def where(mask: Array) -> Array:
 
 def starts_of(sizes: Array) -> Array:
     """Return where each of the consecutive segments of these sizes begins."""
-    return sizes.cumsum() - sizes
+    starts = sizes.cumsum()
+    starts -= sizes
+    return starts
 
 
 def owners(sizes: Array) -> Array:
@@ -37,7 +39,8 @@ def ranges(starts: Array, sizes: Array) -> Array:
 
 def first_of_each(labels: Array) -> Array:
     """Return where each stretch of equal labels begins."""
-    is_first = np.ones(len(labels), bool)
+    is_first = np.empty(len(labels), bool)
+    is_first[:1] = True
     np.not_equal(labels[1:], labels[:-1], out=is_first[1:])
     return where(is_first)
 

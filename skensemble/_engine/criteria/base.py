@@ -30,7 +30,7 @@ class Measures:
 
     weight: Array
     impurity: Array
-    value: Array  # (nodes, values)
+    value: Array  # (nodes, values), in the form that `Criterion.values` takes
     is_mixed: Array  # whether a split could still tell targets apart
 
 
@@ -41,8 +41,6 @@ class Scorer(ABC):
     kinds: Array | None = None  # each row's column of `table`; None if it has one column a row
     totals: Array  # (words, nodes)
     risk: Array  # (nodes,) the score of a perfect split
-    # If a row has only one word that is not zero: which one, for each row.
-    only_word: Array | None = None
     centre: Array | None = None  # (nodes,) what has been taken off the last output's targets
     variance: Array | None = None  # (nodes,) None for classes, where the shares imply it
 
@@ -56,7 +54,10 @@ class Scorer(ABC):
         """Append a last word that counts rows."""
         self.table = np.concatenate([self.table, np.ones_like(self.table[:1])])
         self.totals = np.concatenate([self.totals, sizes[None]])
-        self.only_word = None
+
+    def only_word(self) -> tuple[Array, Array] | None:
+        """If each row has one word that is not zero, out of several: which one, and its value."""
+        return None
 
     @abstractmethod
     def score(self, cuts: Spread) -> Array:
@@ -112,6 +113,10 @@ class Criterion(ABC):
 
     @abstractmethod
     def scorer(self, nodes: Selection, layout: int) -> Scorer: ...
+
+    def values(self, measured: Array, weight: Array) -> Array:
+        """Return what nodes predict, given the `value` and the `weight` of their measures."""
+        return measured
 
     def clip(self, value: Array, bounds: Array) -> Array:
         """Move the nodes' values within their monotonic bounds."""

@@ -1,6 +1,7 @@
 """Classification criteria: functions of the weight that each class has in a node."""
 
 from collections.abc import Callable
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint, limbs_needed
 from skensemble._engine.criteria.packed import PackedScorer
 from skensemble._engine.frontier import Frontier, Selection
-from skensemble._engine.segments import Array, gather, owners, ranges, where
+from skensemble._engine.segments import Array, gather, narrowest, owners, starts_of, where
 from skensemble._engine.task import Target
 
 _TINY = np.finfo(np.float64).tiny
@@ -38,10 +39,11 @@ def _others(weights: Array, exact: bool) -> Array:
 def gini(weights: Array, exact: bool) -> Array:
     if len(weights) == 2:
         return 2 * weights[0] * (weights[1] / (weights[0] + weights[1]))
-    total = weights.sum(axis=0)
-    if exact:
-        return (total * total - np.einsum("k...,k...->...", weights, weights)) / total
-    return np.einsum("k...,k...->...", weights / total, _others(weights, exact))
+    pairs, before = np.zeros_like(weights[0]), weights[0].copy()
+    for own in weights[1:]:  # no subtraction, so a heavy class cannot round the light ones away
+        pairs += own * before
+        before += own
+    return 2 * pairs / before
 
 
 def entropy(weights: Array, exact: bool) -> Array:
@@ -94,30 +96,45 @@ class ClassCriterion(Criterion):
             return (kinds >> self.count_bits)[None], kinds & ((1 << self.count_bits) - 1)
         return gather(self.labels, kinds, axis=1), gather(self.weight, kinds)
 
-    def risk(self, weights: Array) -> Array:
+    def risk(self, weights: Array, may_be_counts: bool = True) -> Array:
         if self.is_single:
-            return self.risk_of(weights, self.has_counts)
+            return self.risk_of(weights, self.has_counts and may_be_counts)
         risks = [self.risk_of(weights[start:stop], False) for start, stop in pairwise(self.edges)]
         return np.mean(risks, axis=0)
 
     def measure(self, frontier: Frontier) -> Measures:
+        """The values are class weights; counts are kept narrow, since they fill much memory."""
         n_nodes = len(frontier.sizes)
-        labels, weight = self.unpack(frontier.kinds)
         if self.has_counts and self.n_values == 2:
-            self.packed = frontier.sum(weight * ((labels[0] << 32) + 1))
-            ones = self.packed >> 32
-            weights = np.array([(self.packed & 0xFFFFFFFF) - ones, ones], np.float64)
+            self.packed = frontier.sum(gather(_two_class_table(self.count_bits)[0], frontier.kinds))
+            total, ones = self.packed & 0xFFFFFFFF, self.packed >> 32
+            self.weights = np.empty((n_nodes, 2))
+            self.weights[:, 0], self.weights[:, 1] = total - ones, ones
+            self.total, is_mixed = total.astype(np.float64), (ones > 0) & (ones < total)
+            self.impurity = self.risk(self.weights.T) / self.total
+            return Measures(self.total, self.impurity, self.weights, is_mixed)
+        labels, weight = self.unpack(frontier.kinds)
+        cells = labels + frontier.spread(np.arange(0, n_nodes * self.n_values, self.n_values))
+        weights = np.zeros(n_nodes * self.n_values, weight.dtype)
+        for output in cells:
+            np.add.at(weights, output, weight)
+        self.present = where(weights != 0)
+        self.n_present = np.bincount(self.present // self.n_values)
+        self.weights = weights.reshape(n_nodes, -1)
+        self.total = frontier.sum(weight).astype(np.float64)
+        if self.has_counts and self.name == "gini":
+            counts = gather(weights, self.present)
+            squares = np.add.reduceat(counts * counts, starts_of(self.n_present))
+            self.impurity = (self.total * self.total - squares) / self.total / self.total
         else:
-            cells = labels * n_nodes
-            cells += owners(frontier.sizes)
-            weight = weight if self.is_single else np.tile(weight, len(labels))
-            weights = np.bincount(cells.ravel(), weight, self.n_values * n_nodes)
-            weights = weights.reshape(self.n_values, n_nodes)
-        self.weights, self.n_present = weights, (weights > 0).sum(axis=0)
-        self.total = weights[: self.edges[1]].sum(axis=0)
-        shares = weights / self.total
-        self.impurity = self.risk(weights) / self.total if self.has_counts else self.risk(shares)
-        return Measures(self.total, self.impurity, shares.T, self.n_present >= len(self.edges))
+            self.impurity = self.risk(np.ascontiguousarray(self.weights.T) / self.total, False)
+        value = self.weights.astype(narrowest(int(self.total.max()))) if self.has_counts else self.weights
+        return Measures(self.total, self.impurity, value, self.n_present >= len(self.edges))
+
+    def values(self, measured: Array, weight: Array) -> Array:
+        if not self.has_counts:  # the sum in its own order makes a pure node's share exactly one
+            weight = measured[:, : self.edges[1]].sum(axis=1)
+        return measured / weight[:, None]
 
     def clip(self, value: Array, bounds: Array) -> Array:
         if self.n_values == 1:
@@ -154,38 +171,65 @@ class ClassCriterion(Criterion):
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         n_classes, detail = layout >> 5, layout & 31
-        labels, weight = self.unpack(nodes.kinds)
-        weights = gather(self.weights, nodes.index, axis=1)
-        if n_classes < self.n_values:
-            weights, labels = _keep_present(weights, labels, nodes, n_classes)
         impurity, total = gather(self.impurity, nodes.index), gather(self.total, nodes.index)
+        is_packed = self.has_counts and n_classes == 2 and self.name == "gini"
+        if is_packed and self.n_values == 2:
+            return self._packed_scorer(gather(self.packed, nodes.index), nodes.kinds, impurity)
+        labels, weight = self.unpack(nodes.kinds)
+        kinds = nodes.kinds
+        if n_classes < self.n_values:
+            weights, labels = self._keep_present(labels, nodes, n_classes)
+            kinds = labels[0] << self.count_bits | weight if self.has_counts else kinds
+        else:
+            weights = gather(self.weights, nodes.index, 0)
         if not self.has_counts:
             return _RealScorer(self, nodes, labels, weight, total, impurity, n_classes, detail)
-        kinds = nodes.kinds if n_classes == self.n_values else labels[0] << self.count_bits | weight
-        if n_classes > 2 or self.name != "gini":
-            return _CountScorer(self, kinds, weights, impurity * total, np.dtype(f"u{detail}"))
-        totals = (weights[1].astype(np.int64) << 32) + total.astype(np.int64)
-        scorer = PackedScorer(totals[None], 32, np.ones(len(total)))
-        counts = np.arange(1 << self.count_bits)
-        scorer.table = np.concatenate([counts, (counts << 32) + counts])[None]
-        scorer.kinds, scorer.risk = kinds, impurity * 2.0**63
+        if is_packed:
+            return self._packed_scorer((weights[:, 1] << 32) + total.astype(np.int64), kinds, impurity)
+        return _CountScorer(self, kinds, labels[0], weights, impurity * total, detail)
+
+    def _packed_scorer(self, totals: Array, kinds: Array, impurity: Array) -> Scorer:
+        scorer = PackedScorer(totals[None], 32, np.ones(len(totals)))
+        scorer.table, scorer.kinds = _two_class_table(self.count_bits), kinds
+        scorer.risk = impurity * 2.0**63
         return scorer
 
+    def _keep_present(self, labels: Array, nodes: Selection, n_kept: int) -> tuple[Array, Array]:
+        """Renumber the classes within each node, leaving out those that it lacks."""
+        n_nodes, n_present = len(nodes.index), gather(self.n_present, nodes.index)
+        node = owners(n_present)
+        local = np.arange(len(node)) - gather(starts_of(n_present), node)
+        cells = gather(self.present, gather(starts_of(self.n_present), nodes.index).repeat(n_present) + local)
+        kept = np.zeros(n_nodes * n_kept, self.weights.dtype)
+        kept[node * n_kept + local] = gather(self.weights, cells)
+        first_cell = np.arange(0, n_nodes * self.n_values, self.n_values)
+        renumbered = np.empty(n_nodes * self.n_values, narrowest(n_kept))
+        renumbered[cells + gather(first_cell - nodes.index * self.n_values, node)] = local
+        labels = gather(renumbered, labels + nodes.spread(first_cell)).astype(np.intp)
+        return kept.reshape(n_nodes, -1), labels
 
-def _keep_present(
-    weights: Array, labels: Array, nodes: Selection, n_kept: int
-) -> tuple[Array, Array]:
-    """Renumber the classes within each node, leaving out those that it lacks."""
-    n_classes, n_nodes = weights.shape
-    by_node = np.ascontiguousarray(weights.T)
-    present = where(by_node > 0)
-    node = present // n_classes
-    local = ranges(np.zeros(n_nodes, np.intp), np.bincount(node))
-    kept = np.zeros((n_kept, n_nodes))
-    kept[local, node] = gather(by_node, present)
-    renumbered = np.empty(by_node.size, np.intp)
-    renumbered[present] = local
-    return kept, gather(renumbered, labels + nodes.spread(np.arange(0, by_node.size, n_classes)))
+
+@cache
+def _two_class_table(count_bits: int) -> Array:
+    """Return the word of each kind: the count of the second class above the count of both."""
+    counts = np.arange(1 << count_bits)
+    return np.concatenate([counts, (counts << 32) + counts])[None]
+
+
+def _pack(counts: Array, counter_bytes: int) -> Array:
+    """Turn (items, classes) counts into (words, items) of counters that lie side by side."""
+    n_classes, a_word = counts.shape[1], 8 // counter_bytes
+    counters = np.zeros((len(counts), -(-n_classes // a_word) * a_word), f"u{counter_bytes}")
+    counters[:, :n_classes] = counts
+    return np.ascontiguousarray(counters.view(np.int64).T)
+
+
+@lru_cache(maxsize=32)
+def _counter_table(n_classes: int, counter_bytes: int, count_bits: int) -> tuple[Array, Array]:
+    """Return the words of each kind, and the one of them that is not zero."""
+    one_each = _pack(np.eye(n_classes, dtype=np.uint8), counter_bytes)
+    table = (one_each[:, :, None] * np.arange(1 << count_bits)).reshape(len(one_each), -1)
+    return table, table.sum(axis=0)
 
 
 class _ClassScorer(Scorer):
@@ -230,33 +274,55 @@ class _CountScorer(_ClassScorer):
         self,
         criterion: ClassCriterion,
         kinds: Array,
-        weights: Array,
+        labels: Array,
+        counts: Array,
         risk: Array,
-        counter: np.dtype[np.unsignedinteger],
+        counter_bytes: int,
     ) -> None:
-        self.criterion, self.kinds, self._counter = criterion, kinds, counter
-        self._n_classes = len(weights)
-        self.totals = self._pack(weights.T)
-        one_each = self._pack(np.eye(self._n_classes))
-        counts = np.arange(1 << criterion.count_bits)
-        self.table = (one_each[:, :, None] * counts).reshape(len(one_each), -1)
-        self._n_words = len(one_each)
-        if self._n_words > 1:
-            self.only_word = (kinds >> criterion.count_bits) // (8 // counter.itemsize)
+        self.criterion, self.kinds, self._bytes = criterion, kinds, counter_bytes
+        self._n_classes, self.totals = counts.shape[1], _pack(counts, counter_bytes)
+        self.table, self._nonzero = _counter_table(self._n_classes, counter_bytes, criterion.count_bits)
+        self._n_words, self._labels = len(self.table), labels
         self.set_risk(risk)
 
-    def _pack(self, counts: Array) -> Array:
-        a_word = 8 // self._counter.itemsize
-        counters = np.zeros((len(counts), -(-self._n_classes // a_word) * a_word), self._counter)
-        counters[:, : self._n_classes] = counts
-        return np.ascontiguousarray(counters.view(np.int64).T)
+    def only_word(self) -> tuple[Array, Array] | None:
+        if not 1 < self._n_words == len(self.table):
+            return None
+        assert self.kinds is not None
+        return self._labels // (8 // self._bytes), gather(self._nonzero, self.kinds)
+
+    def _counters(self, words: Array) -> Array:
+        """Return (words, cuts, counters)."""
+        counters = np.ascontiguousarray(words[: self._n_words]).view(f"u{self._bytes}")
+        return counters.reshape(self._n_words, -1, 8 // self._bytes)
 
     def decode(self, words: Array) -> Array:
-        shape = words.shape[1:]
-        counters = np.ascontiguousarray(words[: self._n_words]).view(self._counter)
-        counters = counters.reshape(self._n_words, -1, 8 // self._counter.itemsize)
-        by_class = counters[..., : self._n_classes].transpose(0, 2, 1).astype(np.float64, order="C")
-        return by_class.reshape(-1, *shape)[: self._n_classes]
+        by_class = self._counters(words)[..., : self._n_classes].transpose(0, 2, 1)
+        by_class = by_class.astype(np.float64, order="C")
+        return by_class.reshape(-1, *words.shape[1:])[: self._n_classes]
+
+    def score(self, cuts: Spread) -> Array:
+        if self.criterion.name != "gini":
+            return super().score(cuts)
+        gain = self._gini(cuts.left)
+        gain += self._gini(self.right(cuts))
+        return np.subtract(cuts.spread(self.parent_risk), gain, out=gain)
+
+    def _gini(self, words: Array) -> Array:
+        """As `gini`, on the counters where they lie. Sums of small squares are exact in float32."""
+        counters = self._counters(words)
+        a_word = counters.shape[-1]
+        squares = counters.astype(np.float32 if self._bytes == 1 else np.float64)
+        squares *= squares
+        squares = squares.sum(axis=0) if len(squares) > 1 else squares[0]
+        # Multiplying by a one in each counter adds them all up in the highest.
+        ones = np.uint64((2**64 - 1) // (2 ** (8 * self._bytes) - 1))
+        total = words[: self._n_words].sum(axis=0) if self._n_words > 1 else words[0]
+        total = ((total.view(np.uint64) * ones) >> (64 - 8 * self._bytes)).view(np.int64).astype(np.float64)
+        risk = total * total
+        risk -= (squares @ np.ones(a_word, squares.dtype)).reshape(total.shape)
+        risk /= total
+        return risk
 
 
 class _RealScorer(_ClassScorer):
@@ -275,13 +341,22 @@ class _RealScorer(_ClassScorer):
     ) -> None:
         self.criterion, self.unit, self._n_classes = criterion, total, n_classes
         self._fixed = FixedPoint(total, n_limbs)
-        is_label = (labels[:, None] == np.arange(n_classes)[:, None]).any(axis=0)
-        limbs = self._fixed.encode(weight, nodes)
-        self.table = (limbs[:, None] * is_label).reshape(n_limbs * n_classes, -1)
-        self.totals = nodes.sum(self.table)
-        if criterion.is_single and n_limbs == 1:
-            self.only_word = labels[0]
+        self._labels, self._limbs = labels, self._fixed.encode(weight, nodes)
+        self.totals = np.zeros((n_limbs * n_classes, len(total)), np.int64)
+        for output in labels:
+            cells = output * len(total) + owners(nodes.sizes)
+            for totals, limb in zip(self.totals.reshape(n_limbs, -1), self._limbs, strict=True):
+                np.add.at(totals, cells, limb)
         self.set_risk(impurity)
+
+    @cached_property
+    def table(self) -> Array:  # type: ignore[override]
+        is_label = (self._labels[:, None] == np.arange(self._n_classes)[:, None]).any(axis=0)
+        return (self._limbs[:, None] * is_label).reshape(-1, is_label.shape[1])
+
+    def only_word(self) -> tuple[Array, Array] | None:
+        is_plain = len(self._labels) == 1 and len(self.totals) == self._n_classes
+        return (self._labels[0], self._limbs[0]) if is_plain else None
 
     def decode(self, words: Array) -> Array:
         limbs = words[: self._fixed.n_limbs * self._n_classes]

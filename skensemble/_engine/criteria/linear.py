@@ -77,13 +77,13 @@ class _LinearScorer(SumScorer):
     """Fits both sides of a few cuts of each pair. The sums only serve to order category levels."""
 
     def __init__(self, criterion: LinearError, nodes: Selection) -> None:
-        weight = gather(criterion.row_weight, nodes.positions)
-        pull = gather(criterion.residual, nodes.positions) * weight
+        weight = nodes.pick(criterion.row_weight)
+        pull = nodes.pick(criterion.residual) * weight
         self.unit = nodes.sum(np.abs(pull)) * 2.0**-61
         total = gather(criterion.total, nodes.index)
         sums = np.rint(pull / nodes.spread(self.unit)).astype(np.int64)
         super().__init__(nodes, FixedPoint(total, 1), weight, sums[None])
-        self._scaled, self._model = criterion.scaled[nodes.positions], criterion.model
+        self._scaled, self._model = nodes.pick(criterion.scaled.T).T, criterion.model
         self._least_gain = gather(criterion.least_gain, nodes.index)
         self.risk = gather(criterion.error, nodes.index)
         self.variance = gather(criterion.squares, nodes.index) / total

@@ -71,11 +71,11 @@ class SquaredError(RealCriterion):
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         bits = 62 - _COUNT_BITS if layout == _PACKED else 61
         mass, total = gather(self.mass, nodes.index), gather(self.total, nodes.index)
-        pull = gather(self.pull, nodes.positions, axis=1)
+        pull = nodes.pick(self.pull)
         pull /= nodes.spread(mass)
         pull *= 2.0**bits
         words = np.rint(pull, out=pull).astype(np.int64)
-        weight = gather(self.row_weight, nodes.positions)
+        weight = nodes.pick(self.row_weight)
         risk = gather(self.risk_by_mass, nodes.index) / mass
         scorer: Scorer
         if layout == _PACKED:
@@ -143,8 +143,8 @@ class PoissonCriterion(SquaredError):
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         mean, total = gather(self.mean, nodes.index, axis=1), gather(self.total, nodes.index)
-        weight = gather(self.row_weight, nodes.positions)
-        events = gather(self.row_y, nodes.positions, axis=1) * weight
+        weight = nodes.pick(self.row_weight)
+        events = nodes.pick(self.row_y) * weight
         limbs = FixedPoint(mean * total, layout).encode(events, nodes)
         sums = limbs.reshape(-1, len(weight))
         scorer = _PoissonScorer(nodes, FixedPoint(total, layout), weight, sums)

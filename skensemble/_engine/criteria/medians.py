@@ -75,14 +75,14 @@ class _MedianScorer(SumScorer):
     """Needs cuts that list their rows in order. The sums only serve to order category levels."""
 
     def __init__(self, criterion: AbsoluteError, nodes: Selection) -> None:
-        weight = gather(criterion.row_weight, nodes.positions)
+        weight = nodes.pick(criterion.row_weight)
         self._mass = gather(criterion.mass, nodes.index)
-        self._deviation = gather(criterion.deviation, nodes.positions, axis=1)
+        self._deviation = nodes.pick(criterion.deviation)
         pull = np.rint(self._deviation * weight / nodes.spread(self._mass) * 2.0**61)
         fixed = FixedPoint(gather(criterion.total, nodes.index), 1)
         super().__init__(nodes, fixed, weight, pull.astype(np.int64))
         self.unit = self._mass * 2.0**-61
-        self._nodes, self._rank = nodes, gather(criterion.rank, nodes.positions, axis=1)
+        self._nodes, self._rank = nodes, nodes.pick(criterion.rank)
         self.risk, self.centre = self._mass, gather(criterion.median[-1], nodes.index)
         mean, square = (
             nodes.sum(self._deviation**power * weight) / fixed.totals for power in (1, 2)

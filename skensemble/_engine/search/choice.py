@@ -51,7 +51,7 @@ def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits
     node, feature, low, missing_left = map(joined, ("node", "feature", "low", "missing_left"))
     preference = tie_ranks(gather(seeds, node), feature) << 1
     preference += missing_left
-    if low.dtype.kind != "f":  # a drawn threshold is its feature's only cut
+    if low.dtype.kind == "u":  # codes; raw values have only one cut a feature
         preference <<= 31
         preference += low
     last = np.iinfo(np.int64).max

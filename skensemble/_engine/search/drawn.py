@@ -1,5 +1,7 @@
 """The random route of extra trees: one threshold a pair, drawn between its extremes."""
 
+from typing import Any
+
 import numpy as np
 
 from skensemble._engine.columns import RawColumns
@@ -50,20 +52,38 @@ def search_drawn(block: Block) -> None:
     words = gather(block.scorer.row_words(), position, axis=1)
     words *= is_real
     rows = gather(nodes.rows, position)
-    rows *= encoded.n_features
-    values = gather(encoded.values, rows + across(block.columns))  # (slots, ., .)
+    if np.array_equal(block.columns, np.arange(encoded.n_features)[:, None]):  # take whole rows
+        values = gather(encoded.values, rows, 0).transpose(2, 0, 1).copy()
+    else:
+        rows *= encoded.n_features
+        values = gather(encoded.values, rows + across(block.columns))  # (slots, ., .)
 
-    least, most = np.fmin.reduce(values, axis=axis), np.fmax.reduce(values, axis=axis)
+    least, most = (
+        extreme.reduce(values, axis=axis).astype(np.float64, copy=False)
+        for extreme in ((np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum))
+    )
     is_missing = np.isnan(values) if encoded.any_missing else None
     has_missing = None if is_missing is None else is_missing.any(axis=axis)
     bits = draw(gather(block.round.frontier.seed, nodes.index), block.features)
     threshold, missing_left = drawn_thresholds(least, most, has_missing, bits)
-    is_left, valid = values <= across(threshold), least < most
+    low = _at_most(threshold, values.dtype)
+    is_left, valid = values <= across(low), least < most
     if is_missing is not None:
         is_left |= is_missing & across(missing_left)
         valid |= has_missing & (least == most)
     left = np.einsum("fks,wks->wfk" if axis == -1 else "fsk,wsk->wfk", is_left, words)
     cuts = CutGrid(np.ascontiguousarray(left), valid)
     hits, score = block.shortlist(cuts)
-    threshold = gather(threshold, hits)
-    block.nominate(cuts, hits, score, threshold, threshold, gather(missing_left, hits))
+    low, threshold, missing_left = (gather(part, hits) for part in (low, threshold, missing_left))
+    block.nominate(cuts, hits, score, low, threshold, missing_left)
+
+
+def _at_most(threshold: Array, dtype: np.dtype[Any]) -> Array:
+    """Round thresholds down to `dtype`, in which they cut its values as before."""
+    if dtype.kind != "f":
+        return np.floor(threshold).astype(dtype)
+    low = threshold.astype(dtype, copy=False)
+    if low is not threshold:
+        bits = low.view(np.int32)
+        bits -= (low > threshold) * ((bits >> 31) | 1)
+    return low

@@ -19,11 +19,12 @@ from skensemble._engine.segments import Array, chunks, first_of_each, gather, wh
 from skensemble._engine.task import Rules
 
 # Elements (slots x rows) in a block: enough to hide the cost of a NumPy call, few enough for cache.
-BLOCK = 1 << 16
+BLOCK = 100_000
 # Counting beats sorting while a pair has at most this many cells (codes x words) for each row.
 CELLS_A_ROW = 0.5
 # A block costs about as much as this many elements, so that much waste is worth one block less.
 BLOCK_COST = 8000
+_ROWS_TO_ORDER = 64  # in a node, for ordering its features to pay
 
 
 class Search:
@@ -143,7 +144,7 @@ class Search:
             wanted = block.by_pair(block.columns).reshape(len(block.columns), -1)
             search_nonzeros(block, *self.reader.stored(wanted, nodes))
             return
-        n_rows, n_words = len(nodes.entries), len(block.scorer.table)
+        n_rows, n_words = len(nodes.entries), len(block.scorer.totals)
         slots_a_part = max(1, 6 * BLOCK // (n_rows * (2 + n_words)))
         if isinstance(encoded, RawColumns):
             for part in _parts(block, None, slots_a_part):
@@ -152,6 +153,8 @@ class Search:
         assert isinstance(encoded, RankedColumns)
         is_counted = np.zeros(len(block.columns), bool)
         if self.criterion.is_additive and n_rows * len(is_counted) > BLOCK_COST:
+            if block.columns.shape[1] > 1 and n_rows > _ROWS_TO_ORDER * len(nodes.sizes):
+                self._narrowest_first(block, encoded.n_codes)
             widths = gather(encoded.n_codes, block.columns)
             cells = widths.sum(axis=1) * (len(nodes.sizes) // widths.shape[1]) * (3 + n_words) // 4
             is_counted = cells <= CELLS_A_ROW * n_rows
@@ -162,6 +165,12 @@ class Search:
         for part in _parts(block, ~is_counted, slots_a_part):
             codes = self.reader.read(part.columns, nodes)
             search_sorted(part, codes, needs_members=not self.criterion.is_additive)
+
+    def _narrowest_first(self, block: Block, n_codes: Array) -> None:
+        """Order each node's slots by width, so that one wide column spoils only one of them."""
+        keys = np.sort((gather(n_codes, block.columns) << 32) + block.features, axis=0)
+        block.features = keys & 0xFFFFFFFF
+        block.columns = self.columns_of(block.nodes.tree, block.features)
 
     def _advance(self, frontier: Frontier, index: Array, next_place: Array) -> Array:
         """Move each node's `next_place` just past the next feature that varies in it.

@@ -107,14 +107,14 @@ def search_runs(block: Block, runs: Runs, ascending: bool = True) -> None:
         _search_drawn(block, encoded, runs.select(runs.lengths > 1))
         return
     if ascending:
-        _search_thresholds(block, runs, missing_left=False)
+        _search_prefixes(block, runs, missing_left=False)
     if encoded.any_missing:
         # With two runs, missing on the left would only mirror missing on the right.
         has_missing = _has_missing(block, encoded, runs) & (runs.lengths > 2)
         if has_missing.any():
             runs = runs.select(has_missing)
             runs = runs.missing_first(np.ones(len(runs.pairs), bool))
-            _search_thresholds(block, runs, missing_left=True)
+            _search_prefixes(block, runs, missing_left=True)
 
 
 def _columns(block: Block, runs: Runs) -> Array:
@@ -132,12 +132,19 @@ def _random_bits(block: Block, runs: Runs) -> Array:
     return draw(gather(seeds, runs.pairs % len(seeds)), features)
 
 
-def _search_thresholds(block: Block, runs: Runs, missing_left: bool) -> None:
-    cuts, after = runs.all_cuts(block, skip=int(missing_left))
+def search_thresholds(
+    block: Block, cuts: CutList, codes: Array, after: Array, missing_left: bool = False
+) -> None:
+    """Try cuts that each follow the element `after` of `codes`."""
     hits, score = block.shortlist(cuts)
     after = gather(after, hits)
-    low, high = gather(runs.codes, after), gather(runs.codes, after + 1)
+    low, high = gather(codes, after), gather(codes, after + 1)
     block.nominate(cuts, hits, score, low, high, np.full(len(hits), missing_left))
+
+
+def _search_prefixes(block: Block, runs: Runs, missing_left: bool) -> None:
+    cuts, after = runs.all_cuts(block, skip=int(missing_left))
+    search_thresholds(block, cuts, runs.codes, after, missing_left)
 
 
 def _search_drawn(block: Block, encoded: RankedColumns, runs: Runs) -> None:

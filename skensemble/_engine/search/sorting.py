@@ -4,14 +4,14 @@ import numpy as np
 
 from skensemble._engine.columns import RankedColumns
 from skensemble._engine.search.block import Block
-from skensemble._engine.search.cuts import CutGrid, CutList, Cuts
-from skensemble._engine.search.runs import Runs, search_runs
+from skensemble._engine.search.cuts import CutGrid, CutList
+from skensemble._engine.search.runs import Runs, search_runs, search_thresholds
 from skensemble._engine.segments import Array, gather, segment_cumsum, where
 
 # With a smaller share of real cuts, listing them is cheaper than scoring the whole grid.
 _GRID_SHARE = 0.3
-# Fewer nodes than this to a call of the 32-bit sort, and one 64-bit sort is faster.
-_NODES_A_SORT_BITS = 6
+# Short stretches sort fastest, as long as each call has about this many rows.
+_ROWS_A_SORT = 256
 
 
 def search_sorted(block: Block, codes: Array, needs_members: bool) -> None:
@@ -44,21 +44,15 @@ def search_sorted(block: Block, codes: Array, needs_members: bool) -> None:
             search_runs(block, _runs(block, codes, words, ends), ascending=False)
             is_cut &= ~nodes.spread(np.broadcast_to(is_categorical, is_special.shape))
 
-    cuts: Cuts
     n_cuts = np.count_nonzero(is_cut)
     if n_cuts > _GRID_SHARE * is_cut.size + (len(words) > 1) * is_cut.size / 2:
-        cuts = CutGrid(words, is_cut, nodes.sizes, nodes.starts)
-        hits, score = block.shortlist(cuts)
-        places = hits
+        grid = CutGrid(words, is_cut, nodes.sizes, nodes.starts)
+        hits, score = block.shortlist(grid)
+        block.nominate(grid, hits, score, gather(codes, hits), gather(codes, hits + 1))
     elif n_cuts:
         places = where(is_cut)
         left = gather(words.reshape(len(words), -1), places, axis=1)
-        cuts = CutList(left, _pairs_at(block, places), len(lasts))
-        hits, score = block.shortlist(cuts)
-        places = gather(places, hits)
-    else:
-        return
-    block.nominate(cuts, hits, score, gather(codes, places), gather(codes, places + 1))
+        search_thresholds(block, CutList(left, _pairs_at(block, places), len(lasts)), codes, places)
 
 
 def _sort_rows(block: Block, codes: Array, code_bits: int) -> tuple[Array, Array]:
@@ -76,15 +70,18 @@ def _sort_rows(block: Block, codes: Array, code_bits: int) -> tuple[Array, Array
     payload_bits = (n_payloads - 1).bit_length()
     node_bits = 32 - code_bits - payload_bits
     dtype: type[np.unsignedinteger] = np.uint32
-    if node_bits < min((n_nodes - 1).bit_length(), _NODES_A_SORT_BITS):
+    if node_bits < 0 or n_rows << node_bits < min(_ROWS_A_SORT * n_nodes, n_rows * n_nodes):
         dtype, node_bits = np.uint64, node_bits + 32
     keys = codes.astype(dtype)
     keys <<= payload_bits
     # Node numbers that overflow do no harm: those that would collide are sorted apart.
-    keys |= (nodes.spread(np.arange(n_nodes) << (code_bits + payload_bits)) | payload).astype(dtype)
-    edges = [*nodes.starts[:: 1 << min(node_bits, 32)].tolist(), n_rows]
+    rest = nodes.spread(np.arange(n_nodes, dtype=dtype) << (code_bits + payload_bits))
+    rest |= payload.astype(dtype)
+    keys |= rest
+    nodes_a_sort = min(1 << node_bits, 1 + _ROWS_A_SORT * 16 * n_nodes // (n_rows * min(len(codes), 16)))
+    edges = [*nodes.starts[::nodes_a_sort].tolist(), n_rows]
     for start, stop in zip(edges, edges[1:], strict=False):
-        keys[:, start:stop].sort(axis=1)
+        keys[:, start:stop].sort()
     source = keys & ((1 << payload_bits) - 1)
     source = source.astype(np.intp) if dtype is np.uint32 else source.view(np.intp)
     if kinds is None:
