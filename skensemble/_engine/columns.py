@@ -92,7 +92,7 @@ class Columns:
 class RawColumns(Columns):
     """Numeric values as they came. Random thresholds need no ranks."""
 
-    values: Array  # (rows, columns), C-contiguous
+    codes: Array  # (columns, rows): here each value is its own code
 
 
 @dataclass(eq=False)
@@ -114,20 +114,14 @@ class DenseColumns(RankedColumns):
 
 
 @dataclass(eq=False)
-class Lines:
-    """The non-zero entries, grouped by row or by column."""
-
-    first: Array
-    count: Array
-    across: Array  # each entry's column within a row, or row within a column
-    codes: Array
-
-
-@dataclass(eq=False)
 class SparseColumns(RankedColumns):
-    by_column: Lines
-    by_row: Lines
+    by_column: sparse.csc_array  # the codes of the entries that are not zero
+    by_row: sparse.csr_array
     zero_code: Array  # (columns,) the code of the entries that are not stored
+
+    @cached_property
+    def n_stored(self) -> Array:
+        return np.diff(self.by_column.indptr).astype(np.intp)
 
 
 def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool = False) -> Columns:
@@ -148,15 +142,19 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
 
 
 def _narrowed(X: Array) -> Array:
-    """Return `X` in the narrowest type that holds it exactly: gathers are bound by the cache."""
-    head = X[:: max(1, len(X) // 16)]
-    with np.errstate(invalid="ignore", over="ignore"):
-        for dtype in (np.uint8, np.int16, np.float32):
-            if np.array_equal(head.astype(dtype), head, equal_nan=True):
-                narrow = X.astype(dtype, order="C")
-                if ((narrow == X) | (narrow != narrow)).all():
-                    return narrow
-    return np.ascontiguousarray(X)
+    """Return `X.T` in the narrowest type that holds it exactly: gathers are bound by the cache."""
+    step = max(16, _RANKED_AT_ONCE // X.shape[1])
+    for dtype in (np.uint8, np.int16, np.float32, X.dtype):
+        by_column = np.empty(X.shape[::-1], dtype)
+        for first in range(0, len(X), step):
+            with np.errstate(invalid="ignore", over="ignore"):
+                narrow = (rows := X[first : first + step]).astype(dtype, copy=False)
+            if narrow is not rows and not ((narrow == rows) | (narrow != narrow)).all():
+                break
+            by_column[:, first : first + step] = narrow.T
+        else:
+            break
+    return by_column
 
 
 def is_sparse(X: Matrix, density: float) -> bool:
@@ -234,20 +232,21 @@ def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColum
     # One ranking of (column, value) serves the entries, the columns' zeros and their missing codes.
     column = np.concatenate([owners(counts), with_zeros, every])
     value = np.concatenate([X.data, np.zeros(len(with_zeros)), np.full(n_columns, np.nan)])
-    distinct, value_rank = np.unique(value, return_inverse=True)
-    pairs, place = np.unique(column * len(distinct) + value_rank, return_inverse=True)
-    scales = Scales.of(distinct[pairs % len(distinct)] + 0.0)
+    order = np.where(np.isnan(value), np.inf, value).argsort()  # NaN would make the sort slow
+    place_bits = len(order).bit_length()
+    order = order[np.sort((column[order] << place_bits) + np.arange(len(order))) & (2**place_bits - 1)]
+    ordered = value[order] + 0.0
+    is_missing, is_new = np.isnan(ordered), np.ones(len(order), bool)
+    is_new[1:] = (ordered[1:] != ordered[:-1]) & ~(is_missing[1:] & (np.diff(column[order]) == 0) & is_missing[:-1])
+    place = np.empty(len(order), np.intp)
+    place[order] = is_new.cumsum() - 1
+    scales = Scales.of(ordered[is_new])
     codes = (place - scales.first[column]).astype(narrowest(scales.missing_code.max()))
     zero_code = np.zeros(n_columns, codes.dtype)
     zero_code[with_zeros] = codes[X.nnz : X.nnz + len(with_zeros)]
     has_missing = np.zeros(n_columns, bool)
     has_missing[column[where(np.isnan(X.data))]] = True
     coded = sparse.csc_array((codes[: X.nnz], X.indices, X.indptr), shape=X.shape)
-    by_column, by_row = (
-        Lines(lines.indptr[:-1].astype(np.intp), np.diff(lines.indptr).astype(np.intp),
-              lines.indices, lines.data)
-        for lines in (coded, coded.tocsr())
-    )  # fmt: skip
     return SparseColumns(
-        n_rows, n_columns, is_categorical, has_missing, random, scales, by_column, by_row, zero_code
+        n_rows, n_columns, is_categorical, has_missing, random, scales, coded, coded.tocsr(), zero_code
     )

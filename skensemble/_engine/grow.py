@@ -33,7 +33,7 @@ def batch_size(columns: Columns, n_rows_per_tree: int) -> int:
 def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rules) -> list[Tree]:
     """Grow one tree for each sample. A tree does not depend on the others in its batch."""
     if isinstance(columns, RawColumns) and not CRITERIA[target.criterion].is_additive:
-        columns = encode(columns.values.astype(np.float64), columns.is_categorical, "random", ranked=True)
+        columns = encode(columns.codes.T.astype(np.float64), columns.is_categorical, "random", ranked=True)
     drawn = [weighted_rows(sample.weight, columns.n_rows) for sample in samples]
     if len({weight.dtype for _, weight, _ in drawn}) > 1:  # counts and real weights score apart
         return [grow(columns, target, [sample], rules)[0] for sample in samples]

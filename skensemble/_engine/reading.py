@@ -16,9 +16,9 @@ class Reader:
     def __init__(self, columns: Columns, n_trees: int) -> None:
         self.columns = columns
         if isinstance(columns, SparseColumns):
-            self.entries_a_row = len(columns.by_row.codes) / columns.n_rows
-            # Where each (tree, row) was last seen. Marks only rise, so none needs erasing.
-            self._marks, self._next_mark = np.zeros(n_trees * columns.n_rows, np.intp), 1
+            self.entries_a_row = columns.by_row.nnz / columns.n_rows
+            # ``label << 32 | position`` of each (tree, row). Labels only rise, so none is erased.
+            self._marks, self._next_label = np.zeros(n_trees * columns.n_rows, np.int64), 1
 
     def read(self, wanted: Array, nodes: Nodes) -> Array:
         """Return the codes, or the raw values, as (slots, rows)."""
@@ -29,18 +29,14 @@ class Reader:
             pair, row, stored = self.stored(wanted, nodes)
             codes[pair // len(nodes.sizes), row] = stored
             return codes
-        if isinstance(columns, DenseColumns):
-            if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
-                return _read_one_by_one(columns.codes, wanted, nodes)
-            source, offsets, rows = columns.codes, wanted * columns.n_rows, nodes.rows
-        else:
-            assert isinstance(columns, RawColumns)
-            source, offsets, rows = columns.values, wanted, nodes.rows * columns.n_features
-        if offsets.shape[1] == 1:
-            return gather(source, offsets + rows)
-        index = nodes.spread(offsets)
-        index += rows
-        return gather(source, index)
+        assert isinstance(columns, DenseColumns | RawColumns)
+        if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
+            return _read_one_by_one(columns.codes, wanted, nodes)
+        if wanted.shape[1] == 1:
+            return gather(columns.codes, wanted * columns.n_rows + nodes.rows)
+        index = nodes.spread(wanted * columns.n_rows)
+        index += nodes.rows
+        return gather(columns.codes, index)
 
     def varies(self, wanted: Array, nodes: Nodes) -> Array:
         """Tell for each pair whether its rows differ."""
@@ -66,8 +62,8 @@ class Reader:
         """
         columns = self.columns
         assert isinstance(columns, SparseColumns)
-        counts = gather(columns.by_column.count, wanted)
-        by_row = nodes.sizes * self.entries_a_row < counts.sum(axis=0)
+        counts = gather(columns.n_stored, wanted)
+        by_row = nodes.sizes * (self.entries_a_row - 1) < counts.sum(axis=0)
         if by_row.all():
             return self._scan_rows(columns, wanted, nodes, np.arange(len(nodes.entries)))
         found = self._scan_columns(columns, wanted, nodes, counts * ~by_row)
@@ -82,30 +78,26 @@ class Reader:
     def _scan_columns(
         self, columns: SparseColumns, wanted: Array, nodes: Nodes, counts: Array
     ) -> tuple[Array, Array, Array]:
-        lines, mark = columns.by_column, self._next_mark
-        self._next_mark += len(nodes.entries)
-        offsets = nodes.tree * columns.n_rows
-        self._marks[nodes.spread(offsets) + nodes.rows] = np.arange(mark, self._next_mark)
-        flat_counts = counts.ravel()
-
-        def each_entry(per_node: Array) -> Array:
-            return np.broadcast_to(per_node, counts.shape).ravel().repeat(flat_counts)
-
-        entry = ranges(gather(lines.first, wanted.ravel()), flat_counts)
-        row = gather(self._marks, each_entry(offsets) + gather(lines.across, entry))
-        within = (row - each_entry(nodes.starts + mark)).view(np.uint64)
-        hits = where(within < each_entry(nodes.sizes.view(np.uint64)))
-        pair = gather(owners(flat_counts), hits)
-        return pair, gather(row, hits) - mark, gather(lines.codes, gather(entry, hits))
+        label = np.arange(self._next_label, self._next_label + len(nodes.sizes), dtype=np.int32)
+        self._next_label += len(label)
+        offsets = (nodes.tree * columns.n_rows).astype(np.int32)
+        own = nodes.spread(offsets) + nodes.rows
+        self._marks[own] = (nodes.spread(label.astype(np.int64)) << 32) + np.arange(len(own))
+        pairs = where(counts.T != 0)  # node by node, so that one tree's marks stay in cache
+        node = pairs // len(wanted)
+        found = columns.by_column[:, gather(wanted.T, pairs)]
+        sizes = np.diff(found.indptr)
+        marks = gather(self._marks, found.indices + gather(offsets, node).repeat(sizes))
+        hits = where(marks >> 32 == gather(label, node).repeat(sizes))
+        pair = (pairs - node * len(wanted)) * len(label) + node
+        pair = pair.repeat(np.diff(hits.searchsorted(found.indptr)))
+        return pair, gather(marks, hits) & 0xFFFFFFFF, gather(found.data, hits)
 
     def _scan_rows(
         self, columns: SparseColumns, wanted: Array, nodes: Nodes, positions: Array
     ) -> tuple[Array, Array, Array]:
-        lines, (n_slots, n_nodes) = columns.by_row, wanted.shape
-        rows, node = gather(nodes.rows, positions), gather(owners(nodes.sizes), positions)
-        counts = gather(lines.count, rows)
-        entry = ranges(gather(lines.first, rows), counts)
-        column = gather(lines.across, entry)
+        (n_slots, n_nodes), found = wanted.shape, columns.by_row[gather(nodes.rows, positions)]
+        node, counts, column = gather(owners(nodes.sizes), positions), np.diff(found.indptr), found.indices
         if n_slots == 1:
             hits = where(column == gather(wanted, node).repeat(counts))
         else:
@@ -113,11 +105,11 @@ class Reader:
             slots[np.arange(n_nodes), wanted] = np.arange(1, n_slots + 1)[:, None]
             slot = gather(slots, (node * columns.n_features).repeat(counts) + column)
             hits = where(slot != 0)
-        row = gather(owners(counts), hits)
+        row = gather(np.arange(len(counts), dtype=np.int32).repeat(counts), hits)
         pair = gather(node, row)
         if n_slots > 1:
             pair += (gather(slot, hits).astype(np.intp) - 1) * n_nodes
-        return pair, gather(positions, row), gather(lines.codes, gather(entry, hits))
+        return pair, gather(positions, row), gather(found.data, hits)
 
 
 def _read_one_by_one(codes: Array, wanted: Array, nodes: Nodes) -> Array:

@@ -44,6 +44,12 @@ class Scorer(ABC):
     centre: Array | None = None  # (nodes,) what has been taken off the last output's targets
     variance: Array | None = None  # (nodes,) None for classes, where the shares imply it
 
+    is_dear = True  # whether scoring a place costs more than picking it out of a grid
+
+    def labels(self, kinds: Array) -> Array | None:
+        """Return the class behind columns of `table`, if the score is strictly convex and dear."""
+        return None
+
     def row_words(self) -> Array:
         return self.table if self.kinds is None else gather(self.table, self.kinds, axis=1)
 

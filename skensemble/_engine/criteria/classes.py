@@ -47,12 +47,12 @@ def gini(weights: Array, exact: bool) -> Array:
 
 
 def entropy(weights: Array, exact: bool) -> Array:
-    surprise = _others(weights, exact) / np.maximum(weights, _TINY * 2.0**64)
     if exact:
-        surprise += 1
-        np.log2(surprise, out=surprise)
+        surprise = np.maximum(weights, 1)
+        np.log2(np.divide(weights.sum(axis=0), surprise, out=surprise), out=surprise)
     else:
-        surprise = np.log1p(np.minimum(surprise, 1 / _TINY)) / np.log(2)
+        odds = _others(weights, exact) / np.maximum(weights, _TINY * 2.0**64)
+        surprise = np.log1p(np.minimum(odds, 1 / _TINY)) / np.log(2)
     return np.einsum("k...,k...->...", weights, surprise)
 
 
@@ -81,6 +81,7 @@ class ClassCriterion(Criterion):
         self.name, self.risk_of = target.criterion, CLASS_RISKS[target.criterion]
         self.edges = np.cumsum([0, *target.n_classes]).tolist()
         self.n_values, self.is_single = self.edges[-1], len(target.n_classes) == 1
+        self.is_strictly_convex = self.is_single and self.name in ("gini", "entropy")
         self.has_counts = weight.dtype.kind == "i" and self.is_single
         labels = gather(target.y.T, rows, axis=1).astype(np.intp)
         if self.has_counts:
@@ -291,15 +292,20 @@ class _CountScorer(_ClassScorer):
         assert self.kinds is not None
         return self._labels // (8 // self._bytes), gather(self._nonzero, self.kinds)
 
+    def labels(self, kinds: Array) -> Array | None:
+        return kinds >> self.criterion.count_bits if self.criterion.is_strictly_convex else None
+
     def _counters(self, words: Array) -> Array:
         """Return (words, cuts, counters)."""
         counters = np.ascontiguousarray(words[: self._n_words]).view(f"u{self._bytes}")
         return counters.reshape(self._n_words, -1, 8 // self._bytes)
 
     def decode(self, words: Array) -> Array:
-        by_class = self._counters(words)[..., : self._n_classes].transpose(0, 2, 1)
-        by_class = by_class.astype(np.float64, order="C")
-        return by_class.reshape(-1, *words.shape[1:])[: self._n_classes]
+        counters = self._counters(words)
+        by_class = np.empty((self._n_classes, counters.shape[1]))
+        for label, weights in enumerate(by_class):
+            weights[:] = counters[label // counters.shape[2], :, label % counters.shape[2]]
+        return by_class.reshape(-1, *words.shape[1:])
 
     def score(self, cuts: Spread) -> Array:
         if self.criterion.name != "gini":
@@ -348,6 +354,11 @@ class _RealScorer(_ClassScorer):
             for totals, limb in zip(self.totals.reshape(n_limbs, -1), self._limbs, strict=True):
                 np.add.at(totals, cells, limb)
         self.set_risk(impurity)
+
+    def labels(self, kinds: Array) -> Array | None:
+        # Beside a row of almost no weight, an inner cut would tie with the one that wins.
+        is_plain = self.criterion.is_strictly_convex and self._limbs[0].min() > 2**36
+        return gather(self._labels[0].astype(np.int32), kinds) if is_plain else None
 
     @cached_property
     def table(self) -> Array:  # type: ignore[override]

@@ -1,7 +1,6 @@
 """Regression criteria whose leaves predict a mean: squared error and Poisson deviance."""
 
 import numpy as np
-from scipy.special import kl_div, xlogy
 
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint, limbs_needed
@@ -10,6 +9,7 @@ from skensemble._engine.frontier import Frontier, Selection
 from skensemble._engine.segments import Array, gather
 from skensemble._engine.task import Target
 
+_TINY = np.finfo(np.float64).tiny
 _COUNT_BITS = 16  # nodes with less weight pack their count beside 47 bits of target
 _PACKED = 0  # that layout; the others are numbers of limbs
 _SAFE_EXPONENT = 300  # targets beyond 2**300, either way, are rescaled before they are squared
@@ -25,6 +25,7 @@ class RealCriterion(Criterion):
         self.y = gather(target.y.T, rows, axis=1).astype(np.float64, copy=False)
         self.has_counts = weight.dtype.kind == "i"
         self.weight = weight.astype(np.float64)
+        self.is_unweighted = self.has_counts and weight.max() == 1
         exponent = int(np.frexp(max(target.y.max(), -target.y.min()))[1])
         if abs(exponent) > _SAFE_EXPONENT:
             exponent -= _SAFE_EXPONENT if exponent > 0 else -_SAFE_EXPONENT
@@ -37,25 +38,31 @@ class SquaredError(RealCriterion):
     """Sums of deviations from the node's mean, so that an offset of the target costs nothing."""
 
     def measure(self, frontier: Frontier) -> Measures:
-        y, weight = gather(self.y, frontier.kinds, axis=1), gather(self.weight, frontier.kinds)
-        total = frontier.sum(weight)
+        y, weight, total = gather(self.y, frontier.kinds, 1), None, frontier.sizes.astype(np.float64)
+        if not self.is_unweighted:
+            weight = gather(self.weight, frontier.kinds)
+            total = frontier.sum(weight)
+
+        def weighted(values: Array) -> Array:
+            return values if weight is None else values * weight
+
         # Starting from one of its own targets makes the mean of a pure node exact.
-        mean = gather(y, frontier.starts, axis=1)
-        deviation = y - frontier.spread(mean)
-        shift = frontier.sum(deviation * weight) / total
-        if not self.has_counts:  # a huge weight magnifies the rounding of the first pass
-            mean += shift
-            deviation = y - frontier.spread(mean)
-            shift = frontier.sum(deviation * weight) / total
+        mean = gather(y, frontier.starts, 1)
+        if not self.has_counts:  # a huge weight would magnify the rounding of a single pass
+            mean += frontier.sum(weighted(y - frontier.spread(mean))) / total
+        deviation = frontier.spread(mean)
+        np.subtract(y, deviation, out=deviation)
+        shift = frontier.sum(weighted(deviation)) / total
         mean += shift
         deviation -= frontier.spread(shift)
-        self.pull = deviation * weight
+        pull = np.abs(weighted(deviation))
+        self.mass = frontier.sum(pull).max(axis=0)
+        # In units of the mass, sums fit their words and tiny squares do not underflow.
+        deviation /= frontier.spread(np.maximum(self.mass, _TINY))
+        self.pull = weighted(deviation)
+        np.multiply(self.pull, deviation, out=pull)
+        self.risk_by_mass = frontier.sum(pull).sum(axis=0) * self.mass
         self.row_weight, self.total, self.mean, self.row_y = weight, total, mean, y
-        self.mass = frontier.sum(np.abs(self.pull)).max(axis=0)
-        # Squaring in units of the mass keeps tiny deviations from underflowing.
-        deviation /= frontier.spread(np.maximum(self.mass, np.finfo(np.float64).tiny))
-        deviation *= self.pull
-        self.risk_by_mass = frontier.sum(deviation).sum(axis=0)
         impurity = self.risk_by_mass * self.mass / (total * len(y))
         return Measures(total, impurity, mean.T, self.mass > 0)
 
@@ -68,23 +75,24 @@ class SquaredError(RealCriterion):
     def n_words(self, layout: int) -> int:
         return layout + len(self.y)
 
+    def weights(self, nodes: Selection) -> Array:
+        return np.ones(len(nodes.entries)) if self.row_weight is None else nodes.pick(self.row_weight)
+
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         bits = 62 - _COUNT_BITS if layout == _PACKED else 61
         mass, total = gather(self.mass, nodes.index), gather(self.total, nodes.index)
         pull = nodes.pick(self.pull)
-        pull /= nodes.spread(mass)
         pull *= 2.0**bits
         words = np.rint(pull, out=pull).astype(np.int64)
-        weight = nodes.pick(self.row_weight)
         risk = gather(self.risk_by_mass, nodes.index) / mass
         scorer: Scorer
         if layout == _PACKED:
             words <<= _COUNT_BITS
-            words += weight.astype(np.int64)
+            words += 1 if self.row_weight is None else nodes.pick(self.row_weight).astype(np.int64)
             scorer = PackedScorer(nodes.sum(words), _COUNT_BITS, mass * 2.0**-bits)
             scorer.table, scorer.risk = words, risk / total * 2.0**124
         else:
-            scorer = _VarianceScorer(nodes, FixedPoint(total, layout), weight, words)
+            scorer = _VarianceScorer(nodes, FixedPoint(total, layout), self.weights(nodes), words)
             scorer.unit, scorer.risk = mass * 2.0**-bits, risk * total * 2.0 ** (2 * bits)
         scorer.centre = gather(self.mean[-1], nodes.index)
         scorer.variance = risk * mass * mass / total
@@ -122,6 +130,15 @@ class _VarianceScorer(SumScorer):
         return (sums[0] if len(sums) == 1 else sums.sum(axis=0)) / self.share(words)
 
 
+def _xlog(x: Array, y: Array) -> Array:
+    """Return ``x * log(x / y)``, and zero where `x` is; several times as fast as SciPy's."""
+    ratio = x / y
+    ratio += _TINY
+    np.log(ratio, out=ratio)
+    ratio *= x
+    return ratio
+
+
 class PoissonCriterion(SquaredError):
     """Half the Poisson deviance. A child must have a positive mean in every output."""
 
@@ -129,7 +146,9 @@ class PoissonCriterion(SquaredError):
 
     def measure(self, frontier: Frontier) -> Measures:
         measures = super().measure(frontier)
-        deviance = kl_div(self.row_y, frontier.spread(self.mean)) * self.row_weight
+        mean = frontier.spread(np.maximum(self.mean, _TINY))
+        deviance = (_xlog(self.row_y, mean) - (self.row_y - mean))
+        deviance *= 1 if self.row_weight is None else self.row_weight
         self.impurity = np.maximum(frontier.sum(deviance).mean(axis=0) / self.total, 0)
         measures.impurity = self.impurity
         measures.is_mixed &= (self.mean > 0).all(axis=0)
@@ -143,12 +162,12 @@ class PoissonCriterion(SquaredError):
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         mean, total = gather(self.mean, nodes.index, axis=1), gather(self.total, nodes.index)
-        weight = nodes.pick(self.row_weight)
+        weight = self.weights(nodes)
         events = nodes.pick(self.row_y) * weight
         limbs = FixedPoint(mean * total, layout).encode(events, nodes)
         sums = limbs.reshape(-1, len(weight))
         scorer = _PoissonScorer(nodes, FixedPoint(total, layout), weight, sums)
-        scorer.mean = mean
+        scorer.mean, scorer.has_zeros = mean, not events.all()
         scorer.variance = gather(self.risk_by_mass * self.mass, nodes.index) / total
         # The logarithms round at 1e-16 of the mean, however small the deviance is.
         scorer.risk = gather(self.impurity, nodes.index) * len(mean) + 1e-4 * mean.sum(axis=0)
@@ -157,20 +176,24 @@ class PoissonCriterion(SquaredError):
 
 class _PoissonScorer(SumScorer):
     mean: Array  # (outputs, nodes)
+    has_zeros: bool
 
     def _events(self, words: Array) -> Array:
         """Return the share of its node's events that a side has, (outputs, ...)."""
         return self._fixed.decode(words[self._sums].reshape(-1, len(self.mean), *words.shape[1:]))
 
     def score(self, cuts: Spread) -> Array:
-        gain = self._log_likelihood(cuts.left) + self._log_likelihood(self.right(cuts))
-        return (gain * cuts.spread(self.mean)).sum(axis=0)
+        gain = self._log_likelihood(cuts.left)
+        gain += self._log_likelihood(self.right(cuts))
+        gain *= cuts.spread(self.mean)
+        return gain[0] if len(gain) == 1 else gain.sum(axis=0)
 
     def _log_likelihood(self, words: Array) -> Array:
-        events = self._events(words)
-        return xlogy(events, events / self.share(words))
+        return _xlog(self._events(words), self.share(words))
 
-    def admits(self, cuts: Spread) -> Array:
+    def admits(self, cuts: Spread) -> Array | None:
+        if not self.has_zeros:
+            return None
         return ((self._events(cuts.left) > 0) & (self._events(self.right(cuts)) > 0)).all(axis=0)
 
     def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:

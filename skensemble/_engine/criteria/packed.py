@@ -13,6 +13,8 @@ class PackedScorer(Scorer):
     in the low bits of ``L`` needs no masking: it cancels against its share of the mean.
     """
 
+    is_dear = False
+
     def __init__(self, totals: Array, count_bits: int, unit: Array) -> None:
         self.totals, self._count_bits, self._unit = totals, count_bits, unit
         self._weight = self._count(totals)

@@ -127,9 +127,9 @@ def _bin_sparse(X: Matrix, binner: "_Binner", weight: Array | None) -> SparseBin
     X.data = _finite(X.data)
     encoded = encode_sparse(X, binner.is_categorical, random=False)
     scales, lines = encoded.scales, encoded.by_column
-    column = owners(lines.count)
-    places, zeros = scales.first[column] + lines.codes, scales.first + encoded.zero_code
-    weights = None if weight is None else weight[lines.across]
+    column = owners(encoded.n_stored)
+    places, zeros = scales.first[column] + lines.data, scales.first + encoded.zero_code
+    weights = None if weight is None else weight[lines.indices]
     mass, rows = _tally(places, weights, len(scales.values))
     n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
     n_zeros = n_rows - np.add.reduceat(rows, scales.first)
@@ -138,8 +138,7 @@ def _bin_sparse(X: Matrix, binner: "_Binner", weight: Array | None) -> SparseBin
     rows[zeros] += n_zeros
     bins = binner.add(scales, encoded.has_missing, mass, rows)
     cells = binner.cells()
-    pointers = np.concatenate([[0], lines.count.cumsum()])
-    binned = sparse.csc_array((bins[places], lines.across, pointers), shape=X.shape)
+    binned = sparse.csc_array((bins[places], lines.indices, lines.indptr), shape=X.shape)
     return SparseBins(cells, binned[:, cells.feature], bins[zeros][cells.feature])
 
 

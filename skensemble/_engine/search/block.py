@@ -39,6 +39,11 @@ class Block:
     features: Array  # (slots, nodes), or (slots, 1) if all nodes have the same
     columns: Array  # likewise: the features' places in the data
 
+    @property
+    def is_unconstrained(self) -> bool:
+        rules = self.round.rules
+        return rules.min_samples_leaf == 1 and self.round.min_weight is None and rules.monotonic is None
+
     def by_pair(self, per_slot: Array) -> Array:
         """Flatten an array shaped like `features` to one element a pair."""
         if per_slot.shape[1] == len(self.nodes.sizes):
@@ -55,9 +60,10 @@ class Block:
             score, valid = score * credit, credit > 0
         allowed = self._allowed(cuts)
         if allowed is not None:
-            seen = np.ones(score.shape, bool) if valid is None else valid
-            self.round.varies[self.nodes.index[cuts.best(seen.astype(np.float64)) > 0]] = True
-            valid = seen & allowed
+            if not gather(self.round.varies, self.nodes.index).all():
+                seen = np.ones(score.shape, np.uint8) if valid is None else valid.view(np.uint8)
+                self.round.varies[self.nodes.index[cuts.best(seen) > 0]] = True
+            valid = allowed if valid is None else valid & allowed
         if valid is not None:
             bits = score.view(np.int64)
             bits *= valid  # unlike a product of floats, this also clears NaN and inf

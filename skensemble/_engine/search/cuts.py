@@ -65,7 +65,7 @@ class CutList:
         return gather(per_pair, self.pair if per_pair.shape[-1] > 1 else self.pair // self.n_nodes)
 
     def best(self, score: Array) -> Array:
-        best = np.zeros(self.n_nodes)
+        best = np.zeros(self.n_nodes, score.dtype)
         np.maximum.at(best, self.node, score)
         return best
 

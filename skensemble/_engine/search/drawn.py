@@ -6,9 +6,13 @@ import numpy as np
 
 from skensemble._engine.columns import RawColumns
 from skensemble._engine.draws import as_fraction, draw
+from skensemble._engine.reading import Reader
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutGrid
-from skensemble._engine.segments import Array, gather
+from skensemble._engine.segments import Array, gather, owners
+
+# Reducing a segment costs as much as about 60 ns, which smaller nodes do not repay.
+PADDED_BELOW = 48
 
 
 def drawn_thresholds(
@@ -30,52 +34,75 @@ def drawn_thresholds(
     return threshold, has_missing & (least < most) & (bits & 1).astype(bool)
 
 
-def search_drawn(block: Block) -> None:
-    """Search nodes of similar size, padded to one length.
-
-    Padding repeats a node's last row, with zero words. Extremes and sums are then reductions over
-    an axis, many times faster than over short segments.
-    """
+def search_drawn(block: Block, reader: Reader) -> None:
     nodes, encoded = block.nodes, block.round.encoded
-    assert isinstance(encoded, RawColumns)
-    length, n_nodes = int(nodes.sizes.max()), len(nodes.sizes)
-    # The longer of the two axes goes last, where NumPy's loops are fast.
-    axis = -1 if length > n_nodes else -2
-    along = np.arange(length) if axis == -1 else np.arange(length)[:, None]
-
-    def across(per_node: Array) -> Array:
-        return per_node[..., None] if axis == -1 else per_node[..., None, :]
-
-    position = np.minimum(along, across(nodes.sizes - 1))
-    is_real = position == along
-    position += across(nodes.starts)
-    words = gather(block.scorer.row_words(), position, axis=1)
-    words *= is_real
-    rows = gather(nodes.rows, position)
-    if np.array_equal(block.columns, np.arange(encoded.n_features)[:, None]):  # take whole rows
-        values = gather(encoded.values, rows, 0).transpose(2, 0, 1).copy()
-    else:
-        rows *= encoded.n_features
-        values = gather(encoded.values, rows + across(block.columns))  # (slots, ., .)
-
-    least, most = (
-        extreme.reduce(values, axis=axis).astype(np.float64, copy=False)
-        for extreme in ((np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum))
-    )
+    is_small = int(nodes.sizes.max()) < PADDED_BELOW
+    rows = _Padded(block) if is_small else _Segments(block, reader)
+    values = rows.values
+    extremes = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)
+    least, most = (rows.reduce(e, values).astype(np.float64, copy=False) for e in extremes)
     is_missing = np.isnan(values) if encoded.any_missing else None
-    has_missing = None if is_missing is None else is_missing.any(axis=axis)
+    has_missing = None if is_missing is None else rows.reduce(np.logical_or, is_missing)
     bits = draw(gather(block.round.frontier.seed, nodes.index), block.features)
     threshold, missing_left = drawn_thresholds(least, most, has_missing, bits)
     low = _at_most(threshold, values.dtype)
-    is_left, valid = values <= across(low), least < most
+    is_left, valid = values <= rows.spread(low), least < most
     if is_missing is not None:
-        is_left |= is_missing & across(missing_left)
+        is_left |= is_missing & rows.spread(missing_left)
         valid |= has_missing & (least == most)
-    left = np.einsum("fks,wks->wfk" if axis == -1 else "fsk,wsk->wfk", is_left, words)
-    cuts = CutGrid(np.ascontiguousarray(left), valid)
+    cuts = CutGrid(rows.left_sums(is_left), valid)
     hits, score = block.shortlist(cuts)
     low, threshold, missing_left = (gather(part, hits) for part in (low, threshold, missing_left))
     block.nominate(cuts, hits, score, low, threshold, missing_left)
+
+
+class _Segments:
+    """Values as (slots, rows), one segment a node."""
+
+    def __init__(self, block: Block, reader: Reader) -> None:
+        self._nodes, self._scorer = block.nodes, block.scorer
+        self.values, self.spread = reader.read(block.columns, block.nodes), block.nodes.spread
+
+    def reduce(self, function: np.ufunc, values: Array) -> Array:
+        return function.reduceat(values, self._nodes.starts, axis=1)
+
+    def left_sums(self, is_left: Array) -> Array:
+        nodes, scorer = self._nodes, self._scorer
+        n_words, n_nodes = scorer.totals.shape
+        only_word = scorer.only_word() if n_words > 2 else None
+        if only_word is None:
+            return nodes.sum(is_left * scorer.row_words()[:, None])
+        left = np.zeros((len(is_left), n_words * n_nodes), np.int64)
+        cells = only_word[0] * n_nodes + owners(nodes.sizes)
+        for sums, side in zip(left, is_left, strict=True):
+            np.add.at(sums, cells, only_word[1] * side)
+        return np.ascontiguousarray(left.reshape(-1, n_words, n_nodes).transpose(1, 0, 2))
+
+
+class _Padded:
+    """Values as (slots, place in the node, nodes), padded with each node's last row.
+
+    Extremes and sums are then taken over an axis, many times faster than over short segments.
+    """
+
+    def __init__(self, block: Block) -> None:
+        nodes, encoded = block.nodes, block.round.encoded
+        assert isinstance(encoded, RawColumns)
+        place = np.arange(nodes.sizes.max())[:, None]
+        position = np.minimum(place + nodes.starts, nodes.starts + nodes.sizes - 1)
+        self._words = gather(block.scorer.row_words(), position, 1)
+        self._words *= place < nodes.sizes
+        offsets = self.spread(block.columns * encoded.n_rows)
+        self.values = gather(encoded.codes, gather(nodes.rows, position) + offsets)
+
+    def spread(self, per_pair: Array) -> Array:
+        return per_pair[:, None]
+
+    def reduce(self, function: np.ufunc, values: Array) -> Array:
+        return np.asarray(function.reduce(values, axis=1))
+
+    def left_sums(self, is_left: Array) -> Array:
+        return np.asarray((is_left * self._words[:, None]).sum(axis=2))
 
 
 def _at_most(threshold: Array, dtype: np.dtype[Any]) -> Array:

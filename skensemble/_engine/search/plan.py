@@ -12,7 +12,7 @@ from skensemble._engine.reading import Reader
 from skensemble._engine.search.block import Block, Round
 from skensemble._engine.search.choice import TIE, Splits, choose
 from skensemble._engine.search.counting import search_counted
-from skensemble._engine.search.drawn import search_drawn
+from skensemble._engine.search.drawn import PADDED_BELOW, search_drawn
 from skensemble._engine.search.nonzeros import search_nonzeros
 from skensemble._engine.search.sorting import search_sorted
 from skensemble._engine.segments import Array, chunks, first_of_each, gather, where
@@ -24,6 +24,7 @@ BLOCK = 100_000
 CELLS_A_ROW = 0.5
 # A block costs about as much as this many elements, so that much waste is worth one block less.
 BLOCK_COST = 8000
+_LEAST_ROWS = 256  # in a block, however many slots it has
 _ROWS_TO_ORDER = 64  # in a node, for ordering its features to pay
 
 
@@ -46,6 +47,7 @@ class Search:
         # Real weights that sum to the limit must reach it in any unit, hence the allowance.
         least = rules.min_weight_fraction_leaf * (1 - TIE * (tree_weights.dtype.kind == "f"))
         self.min_weight = least * tree_weights if least else None
+        self.is_sparse = isinstance(encoded, SparseColumns) and criterion.is_additive
         self.counts_rows = (
             rules.min_samples_leaf > 1 or encoded.any_categorical or not criterion.is_additive
         )
@@ -62,7 +64,7 @@ class Search:
         n_nodes = len(frontier.sizes)
         found = Round(
             self.encoded, self.rules, self.min_weight, frontier,
-            np.empty(n_nodes), np.zeros(n_nodes, bool), [],
+            np.empty(n_nodes), np.full(n_nodes, self.n_slots == self.n_features), [],
         )  # fmt: skip
         self._search(found, index, None)
         # As in scikit-learn, the search goes on past max_features until a feature varies.
@@ -104,7 +106,7 @@ class Search:
     def _costs(self, sizes: Array, n_slots: int) -> Array:
         """Estimate the elements that searching each node touches."""
         encoded = self.encoded
-        if not (isinstance(encoded, SparseColumns) and self.criterion.is_additive):
+        if not self.is_sparse:
             return sizes * n_slots
         a_row = self.reader.entries_a_row
         scanned = np.minimum(sizes, n_slots * encoded.n_rows / encoded.n_features) * a_row
@@ -119,28 +121,31 @@ class Search:
         work = int(costs.sum())
         # The order of levels must not depend on which nodes share a layout.
         layouts = self.criterion.layouts(index, BLOCK if self.encoded.any_categorical else work)
-        is_uniform = layouts.min() == layouts.max()
-        is_padded = isinstance(self.encoded, RawColumns)
-        if is_uniform and (len(index) * int(costs.max()) if is_padded else work) <= 2 * BLOCK_COST:
+        if isinstance(self.encoded, RawColumns) and work > 2 * BLOCK_COST:
+            # Padded nodes must be alike in size, as far as there are enough of them to pay.
+            step = 0 if work > 4 * BLOCK else 1 if work > BLOCK else 2
+            groups = _size_classes(np.minimum(sizes, PADDED_BELOW)) + (2**step - 1) >> step
+            groups = (layouts.astype(np.intp) << 5) + groups + (sizes >= PADDED_BELOW)
+        else:
+            groups = layouts
+        is_uniform = groups.min() == groups.max()
+        if is_uniform and work <= 2 * BLOCK_COST:
             yield index, int(layouts[0])
             return
-        # Size classes grow by a factor of at most 1.5: the float's exponent and its first bit.
-        keys = ((sizes.astype(np.float32).view(np.int32) >> 22) - 254).astype(np.uint8)
-        order = keys.argsort(kind="stable")
-        if not is_uniform:
-            order = gather(order, gather(layouts, order).astype(np.uint32).argsort(kind="stable"))
-        index, costs, layouts = gather(index, order), gather(costs, order), gather(layouts, order)
-        edges = [*first_of_each(layouts).tolist(), len(index)]
+        # Nodes of like size need like numbers of bits in a key, and favour the same route.
+        keys = (groups.astype(np.intp) << 6) + _size_classes(sizes)
+        order = np.sort((keys << 32) + np.arange(len(keys))) & 0xFFFFFFFF
+        index, costs = gather(index, order), gather(costs, order)
+        edges = [*first_of_each(gather(groups, order)).tolist(), len(index)]
         for start, stop in zip(edges, edges[1:], strict=False):
-            layout = int(layouts[start])
+            layout = int(layouts[order[start]])
             budget = 3 * BLOCK // (2 + self.criterion.n_words(layout))
-            divide = _padded_chunks if is_padded else chunks
-            for part in divide(costs[start:stop], budget):
+            for part in chunks(costs[start:stop], max(budget, _LEAST_ROWS * n_slots * (not self.is_sparse))):
                 yield index[start:stop][part], layout
 
     def _route(self, block: Block) -> None:
         encoded, nodes = self.encoded, block.nodes
-        if isinstance(encoded, SparseColumns) and self.criterion.is_additive:
+        if self.is_sparse:
             wanted = block.by_pair(block.columns).reshape(len(block.columns), -1)
             search_nonzeros(block, *self.reader.stored(wanted, nodes))
             return
@@ -148,7 +153,7 @@ class Search:
         slots_a_part = max(1, 6 * BLOCK // (n_rows * (2 + n_words)))
         if isinstance(encoded, RawColumns):
             for part in _parts(block, None, slots_a_part):
-                search_drawn(part)
+                search_drawn(part, self.reader)
             return
         assert isinstance(encoded, RankedColumns)
         is_counted = np.zeros(len(block.columns), bool)
@@ -160,11 +165,17 @@ class Search:
             is_counted = cells <= CELLS_A_ROW * n_rows
             if n_rows * min(is_counted.sum(), (~is_counted).sum()) < BLOCK_COST:
                 is_counted[:] = cells.mean() <= CELLS_A_ROW * n_rows
-        for part in _parts(block, is_counted, slots_a_part):
-            search_counted(part, self.reader.read(part.columns, nodes))
-        for part in _parts(block, ~is_counted, slots_a_part):
-            codes = self.reader.read(part.columns, nodes)
-            search_sorted(part, codes, needs_members=not self.criterion.is_additive)
+        # Checking monotonic constraints is dear, so the slots without any are kept apart.
+        groups = is_counted.view(np.uint8)
+        if self.rules.monotonic is not None and n_rows * len(groups) > BLOCK_COST:
+            groups = groups + 2 * gather(self.rules.monotonic, block.features).any(axis=1)
+        for group in set(groups.tolist()):
+            for part in _parts(block, groups == group, slots_a_part):
+                codes = self.reader.read(part.columns, nodes)
+                if group & 1:
+                    search_counted(part, codes)
+                else:
+                    search_sorted(part, codes, needs_members=not self.criterion.is_additive)
 
     def _narrowest_first(self, block: Block, n_codes: Array) -> None:
         """Order each node's slots by width, so that one wide column spoils only one of them."""
@@ -214,15 +225,6 @@ def _parts(block: Block, is_wanted: Array | None, slots_a_part: int) -> Iterator
         )
 
 
-def _padded_chunks(costs: Array, budget: int) -> Iterator[slice]:
-    """Cut nodes, ordered by size class, into slices that waste little when padded."""
-    longest, spent = np.maximum.accumulate(costs), costs.cumsum()
-    start = 0
-    while start < len(costs):
-        window = slice(start, start + max(1, 2 * budget // int(longest[start])))
-        padded = longest[window] * np.arange(1, len(longest[window]) + 1)
-        real = spent[window] - (spent[start] - costs[start])
-        fits = (padded <= 2 * budget) & (padded <= real + real // 3 + 2 * BLOCK_COST)
-        stop = start + (len(fits) if fits.all() else max(1, int(fits.argmin())))
-        yield slice(start, stop)
-        start = stop
+def _size_classes(sizes: Array) -> Array:
+    """Number sizes in classes that grow by at most half: a float's exponent and its first bit."""
+    return (sizes.astype(np.float32).view(np.int32) >> 22) - 254

@@ -12,7 +12,7 @@ from skensemble._engine.columns import RankedColumns
 from skensemble._engine.draws import as_fraction, draw
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.categories import level_credit, level_keys
-from skensemble._engine.search.cuts import CutList
+from skensemble._engine.search.cuts import CutList, Cuts
 from skensemble._engine.search.drawn import drawn_thresholds
 from skensemble._engine.search.multiway import search_multiway
 from skensemble._engine.segments import (
@@ -89,8 +89,8 @@ class Runs:
         return self.cuts(block, after, a_pair), after
 
 
-def search_runs(block: Block, runs: Runs, ascending: bool = True) -> None:
-    """Try the cuts of runs that are ordered by code. The caller may have tried the ascending."""
+def search_runs(block: Block, runs: Runs) -> None:
+    """Try the cuts of runs that are ordered by code."""
     encoded = block.round.encoded
     assert isinstance(encoded, RankedColumns)
     if encoded.any_categorical:
@@ -100,14 +100,15 @@ def search_runs(block: Block, runs: Runs, ascending: bool = True) -> None:
             search_multiway(block, runs.select(has_levels))
         elif has_levels.any():
             _search_levels(block, encoded, runs.select(has_levels))
+        if is_categorical.all():
+            return
         runs = runs.select(~is_categorical)
     if len(runs.codes) == len(runs.pairs):
         return
     if encoded.random:
         _search_drawn(block, encoded, runs.select(runs.lengths > 1))
         return
-    if ascending:
-        _search_prefixes(block, runs, missing_left=False)
+    _search_prefixes(block, runs, missing_left=False)
     if encoded.any_missing:
         # With two runs, missing on the left would only mirror missing on the right.
         has_missing = _has_missing(block, encoded, runs) & (runs.lengths > 2)
@@ -133,11 +134,11 @@ def _random_bits(block: Block, runs: Runs) -> Array:
 
 
 def search_thresholds(
-    block: Block, cuts: CutList, codes: Array, after: Array, missing_left: bool = False
+    block: Block, cuts: Cuts, codes: Array, after: Array | None, missing_left: bool = False
 ) -> None:
-    """Try cuts that each follow the element `after` of `codes`."""
+    """Try cuts that each follow the element `after` of `codes`, or the one in their own place."""
     hits, score = block.shortlist(cuts)
-    after = gather(after, hits)
+    after = hits if after is None else gather(after, hits)
     low, high = gather(codes, after), gather(codes, after + 1)
     block.nominate(cuts, hits, score, low, high, np.full(len(hits), missing_left))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from skensemble._engine.columns import RankedColumns
 from skensemble._engine.search.block import Block
-from skensemble._engine.search.cuts import CutGrid, CutList
+from skensemble._engine.search.cuts import CutGrid, CutList, Cuts
 from skensemble._engine.search.runs import Runs, search_runs, search_thresholds
 from skensemble._engine.segments import Array, gather, segment_cumsum, where
 
@@ -33,26 +33,50 @@ def search_sorted(block: Block, codes: Array, needs_members: bool) -> None:
         runs.members = source.ravel() if needs_members else None
         search_runs(block, runs)
         return
-    if encoded.any_missing or encoded.any_categorical:
+    if encoded.any_categorical:
         is_categorical = gather(encoded.is_categorical, block.columns)
-        has_missing = gather(codes, lasts, axis=1) == gather(
-            encoded.scales.missing_code, block.columns
-        )
-        is_special = is_categorical | has_missing
-        if is_special.any():
-            ends = (is_cut | ~is_inner) & nodes.spread(is_special)
-            search_runs(block, _runs(block, codes, words, ends), ascending=False)
-            is_cut &= ~nodes.spread(np.broadcast_to(is_categorical, is_special.shape))
+        if is_categorical.any():
+            by_level = nodes.spread(np.broadcast_to(is_categorical, (len(codes), len(lasts))))
+            search_runs(block, _runs(block, codes, words, (is_cut | ~is_inner) & by_level))
+            is_cut &= ~by_level
+    is_missing = None
+    if encoded.any_missing:
+        missing_code = gather(encoded.scales.missing_code, block.columns).astype(codes.dtype)
+        if (gather(codes, lasts, 1) == missing_code).any():
+            is_missing = codes == (missing_code if missing_code.shape[1] == 1 else nodes.spread(missing_code))
+    if is_missing is None and block.is_unconstrained and (labels := scorer.labels(source)) is not None:
+        _drop_inner_cuts(is_cut, is_inner, labels)
+    _search_ascending(block, codes, words, is_cut, missing_left=False)
+    if is_missing is not None:
+        # The missing rows come last, so moving them left adds the same to every cut before them.
+        n_missing = nodes.sum(is_missing)
+        last_present = lasts - n_missing + np.arange(0, codes.size, codes.shape[1])[:, None]
+        missing = scorer.totals[:, None] - gather(words.reshape(len(words), -1), last_present, 1)
+        words += nodes.spread(missing)
+        is_cut &= nodes.spread(n_missing > 0)
+        is_cut[:, :-1] &= ~is_missing[:, 1:]
+        _search_ascending(block, codes, words, is_cut, missing_left=True)
 
-    n_cuts = np.count_nonzero(is_cut)
-    if n_cuts > _GRID_SHARE * is_cut.size + (len(words) > 1) * is_cut.size / 2:
-        grid = CutGrid(words, is_cut, nodes.sizes, nodes.starts)
-        hits, score = block.shortlist(grid)
-        block.nominate(grid, hits, score, gather(codes, hits), gather(codes, hits + 1))
+
+def _search_ascending(block: Block, codes: Array, left: Array, is_cut: Array, missing_left: bool) -> None:
+    nodes, n_cuts = block.nodes, np.count_nonzero(is_cut)
+    if n_cuts > (_GRID_SHARE + block.scorer.is_dear * 0.45) * is_cut.size:
+        cuts: Cuts = CutGrid(left, is_cut, nodes.sizes, nodes.starts)
+        search_thresholds(block, cuts, codes, None, missing_left)
     elif n_cuts:
         places = where(is_cut)
-        left = gather(words.reshape(len(words), -1), places, axis=1)
-        search_thresholds(block, CutList(left, _pairs_at(block, places), len(lasts)), codes, places)
+        left = gather(left.reshape(len(left), -1), places, 1)
+        cuts = CutList(left, _pairs_at(block, places), len(nodes.sizes))
+        search_thresholds(block, cuts, codes, places, missing_left)
+
+
+def _drop_inner_cuts(is_cut: Array, is_inner: Array, labels: Array) -> None:
+    """Drop cuts between two lone rows of one class: they never win (Fayyad and Irani, 1992)."""
+    is_end, labels = (is_cut | ~is_inner).ravel(), labels.ravel()
+    is_idle = labels[1:-1] == labels[2:]
+    is_idle &= is_end[:-2]
+    is_idle &= is_end[2:]
+    is_cut.ravel()[1:-1] &= ~is_idle
 
 
 def _sort_rows(block: Block, codes: Array, code_bits: int) -> tuple[Array, Array]:
