@@ -88,11 +88,19 @@ class Columns:
         return bool(self.has_missing.any())
 
 
-@dataclass(eq=False)
-class RawColumns(Columns):
-    """Numeric values as they came. Random thresholds need no ranks."""
+class _Table:
+    codes: Array  # (columns, rows)
 
-    codes: Array  # (columns, rows): here each value is its own code
+    @cached_property
+    def by_row(self) -> Array:
+        return np.ascontiguousarray(self.codes.T)
+
+
+@dataclass(eq=False)
+class RawColumns(Columns, _Table):
+    """Numeric values as they came, each its own code. Random thresholds need no ranks."""
+
+    codes: Array
 
 
 @dataclass(eq=False)
@@ -109,8 +117,22 @@ class RankedColumns(Columns):
 
 
 @dataclass(eq=False)
-class DenseColumns(RankedColumns):
-    codes: Array  # (columns, rows)
+class DenseColumns(RankedColumns, _Table):
+    codes: Array
+
+    @cached_property
+    def _probe(self) -> Array:
+        return np.sort(self.codes[:, :: max(1, self.n_rows // 61)].astype(np.uint32), axis=1)
+
+    @cached_property
+    def zero_code(self) -> Array:
+        """The code that most rows have, in columns that have such a one."""
+        return self._probe[:, self._probe.shape[1] // 2].astype(self.codes.dtype)
+
+    @cached_property
+    def density(self) -> Array:
+        """About which share of each column has another code than `zero_code`."""
+        return (self._probe != self.zero_code[:, None]).mean(axis=1)
 
 
 @dataclass(eq=False)

@@ -6,6 +6,9 @@ from skensemble._engine.columns import Columns, DenseColumns, RawColumns, Sparse
 from skensemble._engine.frontier import LARGE_NODE, Nodes
 from skensemble._engine.segments import Array, gather, owners, ranges, where
 
+# From this many columns on, whole rows are cheaper to gather than single values.
+_WIDE = 32
+
 
 class Reader:
     """Reads for one batch of trees.
@@ -30,6 +33,9 @@ class Reader:
             codes[pair // len(nodes.sizes), row] = stored
             return codes
         assert isinstance(columns, DenseColumns | RawColumns)
+        is_wide = wanted.shape[1] == 1 and len(wanted) >= max(_WIDE, columns.n_features // 8)
+        if is_wide and columns.codes.itemsize <= 2:
+            return gather(columns.by_row, nodes.rows, 0).T[wanted[:, 0]].copy(order="C")
         if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
             return _read_one_by_one(columns.codes, wanted, nodes)
         if wanted.shape[1] == 1:

@@ -7,6 +7,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+# glibc hands a freed block back to the system, to fault it in again page by page, unless it has
+# seen a larger one freed. Freeing this untouched one saves up to a third of a first fit.
+np.empty(30 << 20, np.uint8)
+
 
 def gather(values: Array, index: Array, axis: int | None = None) -> Array:
     """Return ``values[index]`` for indices known to be in range, skipping the bounds check."""

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from skensemble._engine import Rules, Sample, Target, Tree, encode, grow
 from skensemble._engine.criteria import classes
-from skensemble._engine.search import drawn, plan, sorting
+from skensemble._engine.search import drawn, nonzeros, plan, sorting
 
 CLASS_CRITERIA = ["gini", "entropy", "misclassification", "gain_ratio"]
 CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
@@ -16,9 +16,10 @@ CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
 ROUTES = {
     "grid": [(sorting, "_GRID_SHARE", -2), (plan, "CELLS_A_ROW", 0)],
     "list": [(sorting, "_GRID_SHARE", 2), (plan, "CELLS_A_ROW", 0)],
-    "counted": [(plan, "CELLS_A_ROW", 1e9), (plan, "BLOCK_COST", 0)],
+    "counted": [(plan, "CELLS_A_ROW", 1e9), (plan, "MOSTLY_ZERO", -1), (plan, "BLOCK_COST", 0)],
     "small blocks": [(plan, "BLOCK", 24), (plan, "BLOCK_COST", 0), (classes, "_WORTH_A_LAYOUT", 0)],
-    "sparse": [],
+    "sparse": [(nonzeros, "CELLS_AN_ENTRY", 0)],
+    "nonzeros": [(plan, "MOSTLY_ZERO", 1), (plan, "BLOCK_COST", 0), (nonzeros, "CELLS_AN_ENTRY", 1e9)],
     "segments": [(drawn, "PADDED_BELOW", 0)],
 }
 

@@ -101,3 +101,24 @@ def test_large_nodes_are_cut_exactly(criterion):
     n_left = np.arange(1, len(x))
     excess = y[x.argsort()].cumsum()[:-1] - n_left * y.mean()
     assert tree.n_samples[1] == n_left[(excess**2 / (n_left * (len(x) - n_left))).argmax()]
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("n_classes", [None, 2, 12])
+def test_routes_agree_on_data_that_fills_many_blocks(n_classes, splitter):
+    """Only large frontiers overflow the node bits of a key, or mix routes within a depth."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(25_000, 6)) * [1e4, 1e4, 30, 3, 1, 0.4]
+    X = X.round().astype(np.float32) if n_classes == 2 else np.where([0, 0, 1, 1, 1, 1], X.round(), X)
+    y = np.sin(X).sum(axis=1, keepdims=True) + rng.normal(size=(len(X), 1))
+    target = Target("squared_error", y)
+    if n_classes:
+        target = Target("gini", np.floor(y).astype(int) % n_classes, (n_classes,))
+    samples = [Sample(seed, rng.poisson(1, len(X))) for seed in range(2)]
+    rules = Rules(max_features=3 if n_classes else None)
+    dense, stored = (
+        grow(encode(data, np.zeros(6), splitter), target, samples, rules)
+        for data in (X, sparse.csr_array(X))
+    )
+    for pair in zip(dense, stored, strict=True):
+        assert_same_tree(*pair)

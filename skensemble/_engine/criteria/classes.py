@@ -15,7 +15,7 @@ from skensemble._engine.task import Target
 
 _TINY = np.finfo(np.float64).tiny
 # Below this many elements, one more block costs more than scoring absent classes does.
-_WORTH_A_LAYOUT = 6000
+_WORTH_A_LAYOUT = 30_000
 
 
 def _others(weights: Array, exact: bool) -> Array:

@@ -50,6 +50,15 @@ class Block:
             return per_slot.ravel()
         return per_slot.repeat(len(self.nodes.sizes))
 
+    def pairs_at(self, places: Array) -> tuple[Array, Array]:
+        """Return the pair and the row of flat places in a (slots, rows) array."""
+        n_nodes, n_rows = len(self.nodes.sizes), len(self.nodes.entries)
+        pair = places // n_rows
+        row = places - pair * n_rows
+        pair *= n_nodes
+        pair += gather(self.nodes.spread(np.arange(n_nodes)), row)
+        return pair, row
+
     def shortlist(self, cuts: Cuts, credit: Array | None = None) -> tuple[Array, Array]:
         """Score the cuts; return those that tie with their node's best, and their scores.
 

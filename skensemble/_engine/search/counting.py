@@ -1,44 +1,47 @@
 """The counted route: add each row's words into the *cell* of its code. No sort is needed."""
 
+from typing import Any
+
 import numpy as np
 
 from skensemble._engine.columns import RankedColumns
 from skensemble._engine.search.block import Block
-from skensemble._engine.search.cuts import CutList
-from skensemble._engine.search.runs import Runs, search_runs, search_thresholds
+from skensemble._engine.search.runs import search_ordered
 from skensemble._engine.segments import Array, gather, owners, starts_of, where
 
 
 def search_counted(block: Block, codes: Array) -> None:
-    nodes, scorer, encoded = block.nodes, block.scorer, block.round.encoded
-    assert isinstance(encoded, RankedColumns)
-    widths = block.by_pair(gather(encoded.n_codes, block.columns))
-    first = starts_of(widths)
-    n_cells = int(first[-1] + widths[-1])
-    cell = nodes.spread(first.reshape(len(codes), -1))
+    nodes, scorer, cells = block.nodes, block.scorer, Cells(block)
+    cell = nodes.spread(cells.first.reshape(len(codes), -1))
     cell += codes
-    sums = np.zeros((len(scorer.totals), n_cells), np.int64)
+    sums = cells.zeros()
     if (only_word := scorer.only_word()) is None:
         for word_sums, words in zip(sums, scorer.row_words(), strict=True):
             _add(word_sums, cell, words)
     else:
-        cell += only_word[0] * n_cells
+        cell += only_word[0] * cells.n_cells
         _add(sums.ravel(), cell, only_word[1])
-    filled = where((np.bitwise_or.reduce(sums) if len(sums) > 1 else sums[0]) != 0)
-    pair = gather(owners(widths), filled)
-    run_codes = (filled - gather(first, pair)).astype(codes.dtype)
-    sums = gather(sums, filled, 1)
-    if encoded.random or encoded.any_missing or encoded.any_categorical:
-        search_runs(block, Runs.of(pair, run_codes, sums))
-        return
-    # Only ascending cuts are left, and every pair has a run, which spares the general bookkeeping.
-    is_inner = pair[1:] == pair[:-1]
-    after, starts = where(is_inner), where(~is_inner) + 1
-    if len(after):
-        sums[:, starts] -= np.tile(scorer.totals, len(codes))[:, :-1]
-        left = gather(sums.cumsum(axis=1, out=sums), after, 1)
-        cuts = CutList(left, gather(pair, after), len(nodes.sizes))
-        search_thresholds(block, cuts, run_codes, after)
+    cells.search(sums, codes.dtype)
+
+
+class Cells:
+    """One cell for each code of each pair of a block."""
+
+    def __init__(self, block: Block) -> None:
+        encoded = block.round.encoded
+        assert isinstance(encoded, RankedColumns)
+        self._block, self.widths = block, block.by_pair(gather(encoded.n_codes, block.columns))
+        self.first = starts_of(self.widths)
+        self.n_cells = int(self.first[-1] + self.widths[-1])
+
+    def zeros(self) -> Array:
+        return np.zeros((len(self._block.scorer.totals), self.n_cells), np.int64)
+
+    def search(self, sums: Array, code_type: np.dtype[Any]) -> None:
+        filled = where((np.bitwise_or.reduce(sums) if len(sums) > 1 else sums[0]) != 0)
+        pair = gather(owners(self.widths), filled)
+        codes = (filled - gather(self.first, pair)).astype(code_type)
+        search_ordered(self._block, pair, codes, gather(sums, filled, 1))
 
 
 def _add(sums: Array, cell: Array, words: Array) -> None:

@@ -1,44 +1,76 @@
-"""The sparse route: sort the stored entries, and get the run of zeros by subtraction."""
+"""The sparse route: only entries off their column's usual code are summed.
+
+The run of that code, zero in a sparse matrix, is what they leave of the node's totals.
+"""
 
 import numpy as np
 
-from skensemble._engine.columns import SparseColumns
+from skensemble._engine.columns import DenseColumns, SparseColumns
 from skensemble._engine.search.block import Block
-from skensemble._engine.search.runs import Runs, search_runs
+from skensemble._engine.search.counting import Cells
+from skensemble._engine.search.runs import search_ordered
 from skensemble._engine.segments import Array, first_of_each, gather, where
+
+# Counting beats sorting up to this many cells (codes x words) for each entry.
+CELLS_AN_ENTRY = 4
 
 
 def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> None:
-    nodes, scorer, encoded = block.nodes, block.scorer, block.round.encoded
-    assert isinstance(encoded, SparseColumns)
+    encoded = block.round.encoded
+    assert isinstance(encoded, DenseColumns | SparseColumns)
     if not len(pair):
         return
-    n_nodes, n_kinds = len(nodes.sizes), scorer.table.shape[1]
+    zero_code = block.by_pair(gather(encoded.zero_code, block.columns))
+    kind = row if block.scorer.kinds is None else gather(block.scorer.kinds, row)
+    budget = CELLS_AN_ENTRY * len(pair) / len(block.scorer.totals)
+    if 2 * len(zero_code) <= budget and (cells := Cells(block)).n_cells <= budget:
+        sums, cell = cells.zeros(), gather(cells.first, pair) + code
+        for word_sums, words in zip(sums, block.scorer.table, strict=True):
+            np.add.at(word_sums, cell, gather(words, kind))
+        totals = np.tile(block.scorer.totals, len(block.columns))
+        sums[:, cells.first + zero_code] += totals - np.add.reduceat(sums, cells.first, axis=1)
+        cells.search(sums, code.dtype)
+    else:
+        _search_sorted(block, pair, code, kind, zero_code, encoded.code_bits)
+
+
+def _search_sorted(
+    block: Block, pair: Array, code: Array, kind: Array, zero_code: Array, code_bits: int
+) -> None:
+    nodes, scorer = block.nodes, block.scorer
+    n_nodes, kind_bits = len(nodes.sizes), (scorer.table.shape[1] - 1).bit_length()
     n_stored = np.bincount(pair)
     pairs = where(n_stored != 0)
-    pairs = pairs[gather(n_stored, pairs) < gather(nodes.sizes, pairs % n_nodes)]
-    zero_codes = gather(encoded.zero_code, gather(block.by_pair(block.columns), pairs))
+    node = pairs - pairs // n_nodes * n_nodes
+    has_zeros = where(gather(n_stored, pairs) < gather(nodes.sizes, node))
+    with_zeros = gather(pairs, has_zeros)
 
-    # Each pair that has zeros gets one stand-in entry for them.
-    kind_bits = (n_kinds - 1).bit_length()
-    keys = np.concatenate([pair, pairs]) << encoded.code_bits
-    keys += np.concatenate([code, zero_codes])
-    source = np.zeros(len(keys), np.intp)
-    source[: len(row)] = row if scorer.kinds is None else gather(scorer.kinds, row)
-    if len(n_stored).bit_length() + encoded.code_bits + kind_bits < 64:
-        keys = np.sort((keys << kind_bits) + source)
-        keys, source = keys >> kind_bits, keys & ((1 << kind_bits) - 1)
+    # Each pair that has zeros gets one stand-in entry for them, of any kind.
+    keys = np.concatenate([pair, with_zeros]) << code_bits
+    keys += np.concatenate([code, gather(zero_code, with_zeros)])
+    n_bits = len(n_stored).bit_length() + code_bits + kind_bits
+    if n_bits < 64:
+        keys <<= kind_bits
+        keys[: len(kind)] += kind
+        keys = keys.astype(np.uint32) if n_bits <= 32 else keys
+        keys.sort()
+        keys, kind = keys >> kind_bits, keys & ((1 << kind_bits) - 1)
     else:
         order = keys.argsort()
-        keys, source = keys[order], source[order]
+        keys, kind = keys[order], gather(kind, order)
 
     starts = first_of_each(keys)
-    keys = gather(keys, starts)
-    sums = np.add.reduceat(gather(scorer.table, source, axis=1), starts, axis=1)
-    codes = (keys & ((1 << encoded.code_bits) - 1)).astype(code.dtype)
-    runs = Runs.of(keys >> encoded.code_bits, codes, sums)
-    zero_codes = gather(encoded.zero_code, gather(block.by_pair(block.columns), runs.pairs))
-    rest = gather(scorer.totals, runs.pairs % n_nodes, axis=1)
-    rest -= np.add.reduceat(sums, runs.starts, axis=1)
-    sums += rest.repeat(runs.lengths, axis=1) * (codes == zero_codes.repeat(runs.lengths))
-    search_runs(block, runs)
+    keys = gather(keys, starts).astype(np.intp, copy=False)
+    pair, code = keys >> code_bits, (keys & ((1 << code_bits) - 1)).astype(code.dtype)
+    running = np.zeros((len(scorer.table), len(kind) + 1), np.int64)
+    gather(scorer.table, kind, 1).cumsum(axis=1, out=running[:, 1:])
+    edges = np.append(starts, len(kind))
+    sums = np.diff(gather(running, edges, 1))
+    stored = np.diff(gather(running, gather(edges, np.append(first_of_each(pair), len(pair))), 1))
+    rest = gather(gather(scorer.totals, node, 1) - stored, has_zeros, 1)
+    stand_in = np.full(len(n_stored), -1)
+    stand_in[with_zeros] = gather(zero_code, with_zeros)
+    zeros = where(code == gather(stand_in, pair))
+    for word_sums, word_rest in zip(sums, rest, strict=True):
+        word_sums[zeros] += word_rest
+    search_ordered(block, pair, code, sums)

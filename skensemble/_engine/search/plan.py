@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skensemble._engine.columns import Columns, RankedColumns, RawColumns, SparseColumns
+from skensemble._engine.columns import Columns, DenseColumns, RawColumns, SparseColumns
 from skensemble._engine.criteria import Criterion
 from skensemble._engine.draws import drawn_features
 from skensemble._engine.frontier import Frontier, Selection
@@ -19,11 +19,14 @@ from skensemble._engine.segments import Array, chunks, first_of_each, gather, wh
 from skensemble._engine.task import Rules
 
 # Elements (slots x rows) in a block: enough to hide the cost of a NumPy call, few enough for cache.
-BLOCK = 100_000
+BLOCK = 250_000
 # Counting beats sorting while a pair has at most this many cells (codes x words) for each row.
 CELLS_A_ROW = 0.5
 # A block costs about as much as this many elements, so that much waste is worth one block less.
-BLOCK_COST = 8000
+BLOCK_COST = 16_000
+# With at most this share of a column off its usual code, the rest is not worth summing.
+MOSTLY_ZERO = 0.3
+_COUNTED, _NONZEROS = 1, 2  # routes; 0 is the sorted one
 _LEAST_ROWS = 256  # in a block, however many slots it has
 _ROWS_TO_ORDER = 64  # in a node, for ordering its features to pay
 
@@ -155,33 +158,44 @@ class Search:
             for part in _parts(block, None, slots_a_part):
                 search_drawn(part, self.reader)
             return
-        assert isinstance(encoded, RankedColumns)
-        is_counted = np.zeros(len(block.columns), bool)
-        if self.criterion.is_additive and n_rows * len(is_counted) > BLOCK_COST:
-            if block.columns.shape[1] > 1 and n_rows > _ROWS_TO_ORDER * len(nodes.sizes):
-                self._narrowest_first(block, encoded.n_codes)
-            widths = gather(encoded.n_codes, block.columns)
-            cells = widths.sum(axis=1) * (len(nodes.sizes) // widths.shape[1]) * (3 + n_words) // 4
-            is_counted = cells <= CELLS_A_ROW * n_rows
-            if n_rows * min(is_counted.sum(), (~is_counted).sum()) < BLOCK_COST:
-                is_counted[:] = cells.mean() <= CELLS_A_ROW * n_rows
+        routes = self._routes(block)
         # Checking monotonic constraints is dear, so the slots without any are kept apart.
-        groups = is_counted.view(np.uint8)
-        if self.rules.monotonic is not None and n_rows * len(groups) > BLOCK_COST:
-            groups = groups + 2 * gather(self.rules.monotonic, block.features).any(axis=1)
-        for group in set(groups.tolist()):
-            for part in _parts(block, groups == group, slots_a_part):
+        if self.rules.monotonic is not None and n_rows * len(routes) > BLOCK_COST:
+            routes = routes + 4 * gather(self.rules.monotonic, block.features).any(axis=1)
+        for route in set(routes.tolist()):
+            for part in _parts(block, routes == route, slots_a_part * (3 if route & _NONZEROS else 1)):
                 codes = self.reader.read(part.columns, nodes)
-                if group & 1:
+                if route & _NONZEROS:
+                    assert isinstance(encoded, DenseColumns)
+                    zero = gather(encoded.zero_code, part.columns)
+                    places = where(codes != (zero if zero.shape[1] == 1 else nodes.spread(zero)))
+                    search_nonzeros(part, *part.pairs_at(places), gather(codes, places))
+                elif route & _COUNTED:
                     search_counted(part, codes)
                 else:
                     search_sorted(part, codes, needs_members=not self.criterion.is_additive)
 
-    def _narrowest_first(self, block: Block, n_codes: Array) -> None:
-        """Order each node's slots by width, so that one wide column spoils only one of them."""
-        keys = np.sort((gather(n_codes, block.columns) << 32) + block.features, axis=0)
-        block.features = keys & 0xFFFFFFFF
-        block.columns = self.columns_of(block.nodes.tree, block.features)
+    def _routes(self, block: Block) -> Array:
+        """Pick the cheapest route for each slot of a block of dense columns."""
+        encoded, nodes, n_slots = self.encoded, block.nodes, len(block.columns)
+        n_rows, n_nodes = len(nodes.entries), len(nodes.sizes)
+        if not isinstance(encoded, DenseColumns) or not self.criterion.is_additive or n_rows * n_slots <= BLOCK_COST:
+            return np.zeros(n_slots, np.intp)
+        if block.columns.shape[1] > 1 and n_rows > _ROWS_TO_ORDER * n_nodes:
+            # With each node's slots in order of width, one wide column spoils only one slot.
+            width = gather(encoded.n_codes * (encoded.density > MOSTLY_ZERO), block.columns)
+            block.features = np.sort((width << 32) + block.features, axis=0) & 0xFFFFFFFF
+            block.columns = self.columns_of(nodes.tree, block.features)
+        some = block.columns[:, :: 1 + n_nodes // 64]
+        cells = gather(encoded.n_codes, some).sum(axis=1) * (n_nodes / some.shape[1])
+        cells *= (3 + len(block.scorer.totals)) / 4
+        routes = (cells <= CELLS_A_ROW * n_rows) * _COUNTED
+        routes[gather(encoded.density, some).sum(axis=1) <= MOSTLY_ZERO * some.shape[1]] = _NONZEROS
+        # A few slots are not worth a block of their own, and any slot can be sorted.
+        a_route = np.bincount(routes, minlength=3)
+        if a_route[0]:
+            routes *= gather(a_route, routes) * n_rows > BLOCK_COST
+        return routes
 
     def _advance(self, frontier: Frontier, index: Array, next_place: Array) -> Array:
         """Move each node's `next_place` just past the next feature that varies in it.

@@ -69,7 +69,7 @@ class Runs:
     def cuts(self, block: Block, after: Array, a_pair: Array) -> CutList:
         """List the cuts that follow the runs `after`, of which each pair has `a_pair`."""
         n_nodes = len(block.nodes.sizes)
-        totals = gather(block.scorer.totals, self.pairs % n_nodes, axis=1)
+        totals = gather(block.scorer.totals, self.pairs - self.pairs // n_nodes * n_nodes, axis=1)
         left = gather(segment_cumsum(self.sums.copy(), self.starts, totals), after, axis=1)
         cuts = CutList(left, self.pairs.repeat(a_pair), n_nodes)
         if self.members is not None:
@@ -87,6 +87,24 @@ class Runs:
         a_pair = np.maximum(self.lengths - 1 - skip, 0)
         after = ranges(self.starts + skip, a_pair)
         return self.cuts(block, after, a_pair), after
+
+
+def search_ordered(block: Block, pair: Array, codes: Array, sums: Array) -> None:
+    """Try the cuts of runs that come in the order of pair and code. `sums` is used up."""
+    encoded, n_nodes = block.round.encoded, len(block.nodes.sizes)
+    if encoded.random or encoded.any_missing or encoded.any_categorical:
+        search_runs(block, Runs.of(pair, codes, sums))
+        return
+    # Only ascending cuts are left, which spares the general bookkeeping.
+    is_inner = pair[1:] == pair[:-1]
+    after, lasts = where(is_inner), where(~is_inner)
+    if len(after):
+        finished = gather(pair, lasts)
+        finished -= finished // n_nodes * n_nodes
+        for word_sums, totals in zip(sums, block.scorer.totals, strict=True):
+            word_sums[1:][lasts] -= gather(totals, finished)
+        left = gather(sums.cumsum(axis=1, out=sums), after, 1)
+        search_thresholds(block, CutList(left, gather(pair, after), n_nodes), codes, after)
 
 
 def search_runs(block: Block, runs: Runs) -> None:

@@ -66,7 +66,7 @@ def _search_ascending(block: Block, codes: Array, left: Array, is_cut: Array, mi
     elif n_cuts:
         places = where(is_cut)
         left = gather(left.reshape(len(left), -1), places, 1)
-        cuts = CutList(left, _pairs_at(block, places), len(nodes.sizes))
+        cuts = CutList(left, block.pairs_at(places)[0], len(nodes.sizes))
         search_thresholds(block, cuts, codes, places, missing_left)
 
 
@@ -102,7 +102,8 @@ def _sort_rows(block: Block, codes: Array, code_bits: int) -> tuple[Array, Array
     rest = nodes.spread(np.arange(n_nodes, dtype=dtype) << (code_bits + payload_bits))
     rest |= payload.astype(dtype)
     keys |= rest
-    nodes_a_sort = min(1 << node_bits, 1 + _ROWS_A_SORT * 16 * n_nodes // (n_rows * min(len(codes), 16)))
+    wanted = _ROWS_A_SORT * 16 * n_nodes // (n_rows * min(len(codes), 16))
+    nodes_a_sort = 1 << min(node_bits, wanted.bit_length())  # a power of two, as they overflow at one
     edges = [*nodes.starts[::nodes_a_sort].tolist(), n_rows]
     for start, stop in zip(edges, edges[1:], strict=False):
         keys[:, start:stop].sort()
@@ -114,17 +115,11 @@ def _sort_rows(block: Block, codes: Array, code_bits: int) -> tuple[Array, Array
     return keys.astype(codes.dtype) & ((1 << code_bits) - 1), source
 
 
-def _pairs_at(block: Block, places: Array) -> Array:
-    n_nodes, n_rows = len(block.nodes.sizes), len(block.nodes.entries)
-    slot = places // n_rows
-    return slot * n_nodes + gather(block.nodes.spread(np.arange(n_nodes)), places - slot * n_rows)
-
-
 def _runs(block: Block, codes: Array, cumulative: Array, is_end: Array) -> Runs:
     ends = where(is_end)
     through = gather(cumulative.reshape(len(cumulative), -1), ends, axis=1)
     sums = np.empty_like(through)
     np.subtract(through[:, 1:], through[:, :-1], out=sums[:, 1:])
-    runs = Runs.of(_pairs_at(block, ends), gather(codes, ends), sums)
+    runs = Runs.of(block.pairs_at(ends)[0], gather(codes, ends), sums)
     sums[:, runs.starts] = gather(through, runs.starts, axis=1)
     return runs
