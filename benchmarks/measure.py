@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter
 
+from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_limits
 
 # A job is repeated until it has run this long, and its best time counts.
@@ -45,6 +46,7 @@ def _run(cores):
             times.append(perf_counter() - start)
             if len(times) == 1:
                 megabytes = _peak_megabytes() - before
+        get_reusable_executor(reuse=True).shutdown(kill_workers=True)  # or this process waits for them
         return Result(min(times), job.score and float(job.score(outcome)), megabytes)
 
 

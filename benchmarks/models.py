@@ -76,9 +76,8 @@ def fit_job(model, data, by_probability=False, **fit_parameters):
     return Job(run, partial(held_out_error, data, by_probability=by_probability))
 
 
-def predict_job(model, data, n_rows):
-    """Time `predict_proba`, or `predict`, on held-out rows, repeated if there are too few."""
-    model.fit(*data.train)
-    X = data.test[0]
-    X = X[:n_rows] if len(X) >= n_rows else X[np.arange(n_rows) % len(X)]
+def predict_job(model, data, n_train, n_rows):
+    """Time `predict_proba`, or `predict`, on rows that the fit has not seen."""
+    model.fit(data.X[:n_train], data.y[:n_train])
+    X = data.X[n_train : n_train + n_rows]
     return Job(partial(model.predict if data.is_regression else model.predict_proba, X))

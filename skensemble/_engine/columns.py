@@ -150,7 +150,7 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
     """Choose an encoding for `X` and apply it. The trees do not depend on the choice."""
     is_categorical, random = np.asarray(n_levels) > 0, splitter == "random"
     n_rows, n_columns = X.shape
-    if is_sparse(X, SPARSE_DENSITY):
+    if is_sparse(X):
         return encode_sparse(X, is_categorical, random)
     if random and not ranked and not is_categorical.any():
         has_missing = (
@@ -179,12 +179,12 @@ def _narrowed(X: Array) -> Array:
     return by_column
 
 
-def is_sparse(X: Matrix, density: float) -> bool:
+def is_sparse(X: Matrix) -> bool:
     """Tell whether `X` is a sparse matrix, or a large array with few non-zeros."""
     if sparse.issparse(X):
         return True
     probe = X[:: max(1, len(X) // 64)]
-    return X.size > 1 << 16 and bool(np.count_nonzero(probe) <= density * probe.size)
+    return X.size > 1 << 16 and bool(np.count_nonzero(probe) <= SPARSE_DENSITY * probe.size)
 
 
 def rank_columns(X: Array) -> tuple[Array, Scales, Array]:

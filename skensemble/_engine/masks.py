@@ -5,6 +5,8 @@ its left branch, and the row ends in the leftmost leaf that no test rules out. F
 table holds the bits that survive each interval between its thresholds, in all trees at once.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from skensemble._engine.segments import Array, first_of_each, gather, narrowest, where
@@ -13,7 +15,7 @@ from skensemble._engine.walk import Walker
 
 MAX_LEAVES = 64
 _FEW_EDGES = 24  # comparing with each of up to this many beats a binary search
-_MASK_BYTES = 1 << 17  # of the rows whose masks are combined at once
+_LANES = 1 << 16  # rows x trees whose masks are combined at once
 
 
 class LeafMasks:
@@ -33,7 +35,7 @@ class LeafMasks:
         is_leaf[number] = step == 0
         leftmost = (is_leaf.cumsum() - is_leaf)[number]
         leftmost -= leftmost[roots - nodes.start].repeat(sizes)
-        self.node_of_slot = np.zeros(len(roots) * self.width, np.intp)
+        self.node_of_slot = np.full(len(roots) * self.width, nodes.start)
         leaves = where(step == 0)
         self.node_of_slot[tree[leaves] * self.width + leftmost[leaves]] = leaves + nodes.start
         self._first_slot = np.arange(len(roots))[:, None] * self.width - 1
@@ -50,22 +52,20 @@ class LeafMasks:
             _Table(walker, tests[own], tree[own], survivors[own], len(roots))
             for own in map(slice, edges, edges[1:])
         ]
-        self._rows_at_once = max(16, _MASK_BYTES // (len(roots) * dtype.itemsize))
+        self._rows_at_once = max(16, _LANES // len(roots))
 
-    def slots(self, by_column: Array, has_missing: bool) -> Array:
-        """Return the (trees, rows) slots of the rows of a (columns, rows) block."""
-        n_rows = by_column.shape[1]
+    def slots(self, by_column: Array, has_missing: bool) -> Iterator[tuple[int, Array]]:
+        """Yield a first row and the (trees, rows) slots from there, for a (columns, rows) block."""
         lines = [table.lines(by_column[table.column], has_missing) for table in self._tables]
-        slots = np.empty((len(self._first_slot), n_rows), np.intp)
-        for first in range(0, n_rows, self._rows_at_once):
+        for first in range(0, by_column.shape[1], self._rows_at_once):
             rows = slice(first, first + self._rows_at_once)
-            alive = gather(self._tables[0].masks, lines[0][rows], axis=0)
+            alive = gather(self._tables[0].masks, lines[0][rows], 0)
             for table, line in zip(self._tables[1:], lines[1:], strict=True):
-                alive &= gather(table.masks, line[rows], axis=0)
+                alive &= gather(table.masks, line[rows], 0)
             alive ^= alive - 1  # sets the bits up to the lowest
-            slots[:, rows] = np.bitwise_count(alive).T
-        slots += self._first_slot
-        return slots
+            slots = np.bitwise_count(alive).T.astype(np.intp, order="C")
+            slots += self._first_slot
+            yield first, slots
 
 
 class _Table:

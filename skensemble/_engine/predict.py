@@ -15,7 +15,7 @@ from skensemble._engine.walk import Walker
 _LANES = 1 << 15  # rows x trees that are walked together
 _BLOCK_ROWS = 1 << 12
 _DENSE_BLOCK = 1 << 21  # elements of sparse input that are made dense at a time
-_MASKED_TREES = 128  # that share tables
+_MASKED_TREES = 256  # that share tables
 _MASKS_FROM_ROWS = 256  # fewer do not repay the calls for each column
 _JOINED_VALUES = 1 << 19  # more are read from the trees themselves, not from a copy
 
@@ -24,7 +24,7 @@ class Predictor:
     """Predicts with some trees. It only ever gains caches, so threads can share it.
 
     `features` maps each tree's features to columns. `values` replaces the trees' own. With
-    `columns`, each tree has one value, which goes to that one of `n_columns` outputs.
+    `n_columns` above one, each tree has one value, and the trees take the columns in turn.
     """
 
     def __init__(
@@ -32,12 +32,11 @@ class Predictor:
         trees: Sequence[Tree],
         features: Sequence[Array | None] | None = None,
         values: Sequence[Array] | None = None,
-        columns: Sequence[int] | None = None,
-        n_columns: int | None = None,
+        n_columns: int = 1,
     ) -> None:
         self.trees = tuple(trees)
         self._walker = Walker(self.trees, features)
-        self._own_values, self._columns, self._n_columns = values, columns, n_columns
+        self._own_values, self._n_columns = values, n_columns
 
     def leaves(self, X: Matrix) -> Array:
         """Return (rows, trees): the storage index of the leaf that each row reaches."""
@@ -49,35 +48,22 @@ class Predictor:
 
     def total(self, X: Matrix) -> Array:
         """Return (rows, values): the sum over the trees, always taken in their order."""
-        values, joined = self._values, self._joined_values
-        total = np.zeros((X.shape[0], self._n_columns or values[0].shape[1]))
+        values, joined, n_columns = self._values, self._joined_values, self._n_columns
+        total = np.zeros((n_columns, X.shape[0], values[0].shape[1]))
         for rows, trees, nodes, masks in self._ends(X):
-            if joined is not None:
-                table = joined if masks is None else gather(joined, masks.node_of_slot, axis=0)
-                self._add(total[rows], gather(table, nodes, axis=0), trees)
+            own = total[:, rows]
+            if masks is None and joined is None:
+                nodes -= self._walker.roots[trees, None]
+                for tree, leaves in enumerate(nodes, trees.start):
+                    own[tree % n_columns] += gather(values[tree], leaves, 0)
                 continue
-            nodes = nodes if masks is None else gather(masks.node_of_slot, nodes)
-            nodes -= self._walker.roots[trees, None]
-            own, columns = total[rows], self._columns
-            for tree, leaves in enumerate(nodes, trees.start):
-                part = own if columns is None else own[:, columns[tree], None]
-                part += gather(values[tree], leaves, axis=0)
-        return total
-
-    def _add(self, total: Array, found: Array, trees: slice) -> None:
-        """Add `found` (trees, rows, values) in order, so that no batching changes a bit."""
-        if self._columns is not None:
-            found = self._by_column(found, trees)
-        found[0] += total
-        total[...] = found.cumsum(axis=0)[-1] if total.size == 1 else found.sum(axis=0)
-
-    def _by_column(self, found: Array, trees: slice) -> Array:
-        """Rearrange one value a tree as (turns, rows, columns), with zeros where there is none."""
-        turn, column = self._turns[trees], self._column_array[trees]
-        first = int(turn.min())
-        spread = np.zeros((int(turn.max()) - first + 1, self._n_columns or 1, found.shape[1]))
-        spread[turn - first, column] = found[..., 0]
-        return spread.transpose(0, 2, 1)
+            table = joined if masks is None else self._slot_values[trees.start]
+            assert table is not None
+            found = gather(table, nodes, 0).reshape(-1, *own.shape)
+            found[0] += own
+            # NumPy would add a lone column pairwise, and the result would depend on the batch.
+            own[...] = found.cumsum(axis=0)[-1] if own.size == 1 else found.sum(axis=0)
+        return total[0] if n_columns == 1 else total[..., 0].T
 
     def decision_path(self, X: Matrix) -> sparse.csr_matrix:
         """Return which nodes, as users number them, each row passes through."""
@@ -112,25 +98,25 @@ class Predictor:
         return np.concatenate(self._values) if size <= _JOINED_VALUES else None
 
     @cached_property
-    def _column_array(self) -> Array:
-        return np.asarray(self._columns)
+    def _slot_values(self) -> dict[int, Array]:
+        """The value behind each slot, for each group of masks by its first tree."""
+        return {
+            trees.start: np.concatenate(self._values[trees])[masks.node_of_slot - self._walker.roots[trees.start]]
+            for trees, masks in self._masks
+            if masks is not None
+        }
 
-    @cached_property
-    def _turns(self) -> Array:
-        """How many earlier trees have the same column as each tree."""
-        order = self._column_array.argsort(kind="stable")
-        turns = np.empty(len(order), np.intp)
-        ordered = self._column_array[order]
-        turns[order] = np.arange(len(order)) - ordered.searchsorted(ordered)
-        return turns
+    def _whole_turns(self, n_trees: int) -> int:
+        return max(1, n_trees // self._n_columns) * self._n_columns
 
     @cached_property
     def _masks(self) -> list[tuple[slice, LeafMasks | None]]:
         """Group the trees, with masks where those are cheaper than a walk."""
         walker, groups = self._walker, []
         n_groups = -(-len(self.trees) // _MASKED_TREES)
-        for group in range(n_groups):
-            trees = slice(*(len(self.trees) * edge // n_groups for edge in (group, group + 1)))
+        size = self._whole_turns(-(-len(self.trees) // n_groups) + self._n_columns - 1)
+        for start in range(0, len(self.trees), size):
+            trees = slice(start, min(start + size, len(self.trees)))
             sizes, first = walker.sizes[trees], walker.roots[trees.start]
             nodes = slice(first, first + sizes.sum())
             n_leaves = (int(sizes.max()) + 1) // 2
@@ -154,9 +140,11 @@ class Predictor:
                 if masks is not None:
                     if by_column is None:
                         by_column = np.ascontiguousarray(block.T, np.float64)
-                    yield rows, group, masks.slots(by_column, has_missing), masks
+                    for first, slots in masks.slots(by_column, has_missing):
+                        first += rows.start
+                        yield slice(first, first + slots.shape[1]), group, slots, masks
                     continue
-                trees_a_walk = max(1, _LANES // len(block))
+                trees_a_walk = self._whole_turns(_LANES // len(block))
                 for first in range(group.start, group.stop, trees_a_walk):
                     trees = slice(first, min(first + trees_a_walk, group.stop))
                     yield rows, trees, self._walker.walk(block, trees, has_missing), None

@@ -13,6 +13,7 @@ _STEPS_A_CHECK = 3
 # Finished lanes idle at their leaves until they are this share; dropping them costs a step.
 _IDLE_SHARE = 0.3
 _FEW_LANES = 256
+_SHALLOW = 8
 # With at most this many tests in all, making every one of them beats stepping.
 _ALL_TESTS = 1 << 14
 
@@ -52,6 +53,12 @@ class Walker:
         return layers(self.step, self.roots)
 
     @cached_property
+    def _shallow_depth(self) -> int | None:
+        """The depth of small trees, which are walked to it with no look at who has finished."""
+        is_shallow = len(self.step) <= 2**_SHALLOW * len(self.roots) and len(self.layers) <= _SHALLOW + 1
+        return len(self.layers) - 1 if is_shallow else None
+
+    @cached_property
     def _all_tests(self) -> tuple[Array, Array, Array]:
         every = np.arange(len(self.step))
         return every, self.column.astype(np.intp), every + self.step
@@ -67,9 +74,11 @@ class Walker:
             return roots[:, None]
         node = roots.repeat(len(block))
         offset = np.tile(np.arange(0, block.size, block.shape[1]), len(roots))
-        ends, lanes = node, None
-        # Small trees are walked to their known depth, with no look at which lanes have finished.
-        depth = len(self.layers) - 1 if len(self.step) <= 16 * len(self.roots) else None
+        ends, lanes, depth = node, None, self._shallow_depth
+        if depth and not has_missing and self.sets is None:  # the roots need no gathers
+            is_right = block.T[self.column[roots]] > self.threshold[roots, None]
+            node += is_right.ravel() + (self.step[roots] != 0).view(np.uint8).repeat(len(block))
+            depth -= 1
         while True:
             for _ in range(_STEPS_A_CHECK if depth is None else depth):
                 link = gather(self._link, node)

@@ -139,13 +139,7 @@ class BaseBoosting(Ensemble, metaclass=ABCMeta):
     def _predictor(self) -> Predictor:
         trees, n_columns = self._tree_list(), self.n_trees_per_iteration_
 
-        def build() -> Predictor:
-            if n_columns == 1:
-                return Predictor(trees)
-            columns = [position % n_columns for position in range(len(trees))]
-            return Predictor(trees, columns=columns, n_columns=n_columns)
-
-        return self._cached("predictor", trees, build)
+        return self._cached("predictor", trees, lambda: Predictor(trees, n_columns=n_columns))
 
     def _start_scores(self, X: Any) -> np.ndarray:
         """Return the scores before any tree, with shape (n_columns,) or (n_rows, n_columns)."""

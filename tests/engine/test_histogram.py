@@ -115,3 +115,16 @@ def test_an_outlier_does_not_erase_the_other_gradients():
     grower = HistogramLearner(X, np.zeros(2), Rules(max_leaf_nodes=3), 255, None)
     ((tree, leaves),) = grower.grow(gradient, np.ones_like(gradient), None, [0])
     np.testing.assert_allclose(tree.value[leaves, 0], -gradient[0])
+
+
+def test_skipping_the_usual_bins_changes_no_tree():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.eye(9)[rng.integers(0, 9, 500)], 1 - np.eye(6)[rng.integers(0, 6, 500)]])
+    X[rng.random(X.shape) < 0.01] = np.nan
+    gradient = rng.normal(size=(1, 500))
+    dense, stored = (
+        HistogramLearner(data, np.zeros(15), Rules(max_leaf_nodes=12), 255, None)
+        for data in (X, sparse.csr_array(X))
+    )
+    assert dense.bins.entries_a_row < 8
+    assert_same_tree(*(each.grow(gradient, None, None, [0])[0].tree for each in (dense, stored)))

@@ -47,13 +47,13 @@ def test_leaves_and_sums_are_the_same_for_any_batch(max_leaf_nodes, monkeypatch)
 @pytest.mark.parametrize("n_rows", [1, 20, 300])
 def test_trees_go_to_their_columns(n_rows, joined, monkeypatch):
     monkeypatch.setattr(predict, "_JOINED_VALUES", joined)
-    monkeypatch.setattr(predict, "_MASKED_TREES", 20)
+    monkeypatch.setattr(predict, "_MASKED_TREES", 15)
     trees, X = make_trees(8, 40), make_data(np.random.default_rng(1), n_rows)
-    columns = np.random.default_rng(0).integers(0, 3, len(trees)).tolist()
+    columns = np.arange(len(trees)) % 4
     expected = np.zeros((n_rows, 4))
     for tree, column in zip(trees, columns, strict=True):
         expected[:, column] += tree.value[oracle.leaves(tree, X), 0]
-    total = Predictor(trees, columns=columns, n_columns=4).total(X)
+    total = Predictor(trees, n_columns=4).total(X)
     np.testing.assert_array_equal(total, expected)
 
 

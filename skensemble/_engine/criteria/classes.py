@@ -360,6 +360,17 @@ class _RealScorer(_ClassScorer):
         is_plain = self.criterion.is_strictly_convex and self._limbs[0].min() > 2**36
         return gather(self._labels[0].astype(np.int32), kinds) if is_plain else None
 
+    def score(self, cuts: Spread) -> Array:
+        criterion = self.criterion
+        if not (criterion.name == "gini" and criterion.is_single and self.risk.min() > 1e-3):
+            return super().score(cuts)
+        # In nodes this mixed, Gini's sum of squares loses nothing that matters, and is cheaper.
+        score = cuts.spread((self.risk - 1) * 2.0**61)
+        for words in (cuts.left, self.right(cuts)):
+            weights = words[: self._n_classes].astype(np.float64)
+            score = score + np.einsum("k...,k...->...", weights, weights) / weights.sum(axis=0)
+        return score * 2.0**-61
+
     @cached_property
     def table(self) -> Array:  # type: ignore[override]
         is_label = (self._labels[:, None] == np.arange(self._n_classes)[:, None]).any(axis=0)

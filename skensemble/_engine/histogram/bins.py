@@ -16,8 +16,7 @@ from skensemble._engine.task import Matrix
 
 # In a column of many levels, those with fewer rows than this count as missing.
 _RARE_ROWS = 3
-# With at most this share of non-zeros, summing only those is faster.
-SPARSE_DENSITY = 0.25
+_WORTH_SKIPPING = 0.7  # the width of the rows without their usual bins, as a share
 _BINNED_AT_ONCE = 1 << 18
 _HEAVIEST = 0.5  # the largest share of the weight that one value counts for in the quantiles
 
@@ -39,14 +38,29 @@ class Cells:
 
 
 class DenseBins:
+    """Where it narrows the rows a good deal, they list only cells outside the usual bins."""
+
     def __init__(self, cells: Cells, bins: Array) -> None:
         self.cells, self._by_column = cells, bins
-        self.entries_a_row = float(len(bins))
-        self._by_row = np.empty(bins.shape[::-1], narrowest(cells.n_cells))
-        for start in range(0, bins.shape[1], 4096):
-            rows = slice(start, start + 4096)
-            self._by_row[rows] = bins[:, rows].T + cells.first.astype(self._by_row.dtype)
-        self._pointers = np.zeros(0, np.int32)
+        n_columns, n_rows = bins.shape
+        probe = np.sort(bins[:, :: max(1, n_rows // 61)].astype(np.intp), axis=1)
+        usual = probe[:, probe.shape[1] // 2, None].astype(bins.dtype)
+        parts = [slice(start, start + 4096) for start in range(0, n_rows, 4096)]
+        width = n_columns
+        if (probe != usual).sum(axis=0).max() <= _WORTH_SKIPPING * n_columns:
+            width = max(int((bins[:, rows] != usual).sum(axis=0).max()) for rows in parts)
+        self.skipped = cells.first + usual[:, 0] if width < _WORTH_SKIPPING * n_columns else None
+        width = n_columns if self.skipped is None else width
+        self._by_row = np.empty((n_rows, width), narrowest(cells.n_cells))
+        for rows in parts:
+            own = bins[:, rows].T + cells.first.astype(self._by_row.dtype)
+            if self.skipped is None:
+                self._by_row[rows] = own
+                continue
+            is_listed = own != self.skipped
+            self._by_row[rows] = self.skipped[:width]  # padding, whose sums are thrown away
+            self._by_row[rows][np.arange(width) < is_listed.sum(axis=1)[:, None]] = own[is_listed]
+        self.entries_a_row, self._pointers = float(width), np.zeros(0, np.int32)
 
     def column(self, column: int) -> Array:
         bins: Array = self._by_column[column]
@@ -55,9 +69,10 @@ class DenseBins:
     def rows(self, rows: Array | slice) -> tuple[Array, Array]:
         """Return the cells of some rows, one row after another, and where each row's end."""
         cells = self._by_row[rows] if isinstance(rows, slice) else gather(self._by_row, rows, 0)
-        if len(self._pointers) < len(cells):
-            self._pointers = np.arange(1, len(cells) + 1, dtype=np.int32) * cells.shape[1]
-        return cells.astype(np.int32).ravel(), self._pointers[: len(cells)]
+        ends = self._pointers  # read once, since threads share this object
+        if len(ends) < len(cells):
+            ends = self._pointers = np.arange(1, len(cells) + 1, dtype=np.int32) * cells.shape[1]
+        return cells.astype(np.int32).ravel(), ends[: len(cells)]
 
 
 class SparseBins:
@@ -66,6 +81,7 @@ class SparseBins:
     def __init__(self, cells: Cells, bins: sparse.csc_array, zero_bin: Array) -> None:
         self.cells, self._by_column, self._zero_bin = cells, bins, zero_bin
         self.entries_a_row = bins.nnz / bins.shape[0]
+        self.skipped: Array | None = cells.first + zero_bin
         by_row = bins.tocsr()
         self._cells = (by_row.data + cells.first[by_row.indices]).astype(np.int32)
         self._first, self._count = by_row.indptr.astype(np.intp), np.diff(by_row.indptr)
@@ -85,11 +101,6 @@ class SparseBins:
             entries = gather(self._cells, ranges(gather(self._first, rows), count))
         return entries, count.cumsum(dtype=np.int32)
 
-    def complete(self, sums: Array, totals: Array) -> None:
-        """Give the bins of zero what the stored entries leave of the totals."""
-        stored = np.add.reduceat(sums, self.cells.first, axis=-1)
-        sums[..., self.cells.first + self._zero_bin] += totals[..., None] - stored
-
 
 def bin_columns(
     X: Matrix, is_categorical: Array, max_bins: int, weight: Array | None, min_rows: int
@@ -98,7 +109,7 @@ def bin_columns(
     if weight is not None:
         weight = weight / weight.max()
     binner = _Binner(is_categorical, max_bins, min_rows)
-    if is_sparse(X, SPARSE_DENSITY):
+    if is_sparse(X):
         return _bin_sparse(X, binner, weight)
     parts, width = [], max(1, _BINNED_AT_ONCE // len(X))
     for first in range(0, X.shape[1], width):

@@ -12,7 +12,6 @@ from skensemble._engine.search.categories import FEW_LEVELS, chance_freedom, lev
 from skensemble._engine.segments import (
     Array,
     gather,
-    owners,
     ranges,
     segment_argsort,
     starts_of,
@@ -39,6 +38,8 @@ class Layout:
         width, n_numeric = cells.width[column], len(numeric) + len(again)
         self.n_cells, self.n_cuts = int(width.sum()), int(width[:n_numeric].sum())
         self.starts, self.level_widths = starts_of(width)[:n_numeric], width[n_numeric:]
+        self.level_starts, self.is_wide = starts_of(self.level_widths), self.level_widths > FEW_LEVELS + 1
+        self.smoothing = (_SMOOTHING_ROWS * self.is_wide).repeat(self.level_widths)
         self.column = column.repeat(width)
         self.missing_left = np.zeros(self.n_cells, bool)
         self.missing_left[width[numeric].sum() : self.n_cuts] = True
@@ -82,10 +83,10 @@ class Found:
 def best_cuts(layout: Layout, histograms: Array, totals: Array, limits: Limits) -> Found:
     if layout.n_cuts:
         cuts = histograms[..., : layout.n_cuts]
-        score, whole = scores(cuts, totals, limits, layout.column[: layout.n_cuts])
+        gains = cut_gains(cuts, totals, limits, layout.column[: layout.n_cuts])
         if len(layout.mirrors):
-            score[:, layout.mirrors] = 0
-        gain, cell = _best(score, whole)
+            gains[:, layout.mirrors] = 0
+        gain, cell = _best(gains, totals)
         found = Found(gain, cell, cuts[np.arange(len(cuts)), :, cell], {})
     else:
         found = Found(-np.ones(len(totals)), np.zeros(len(totals), np.intp), totals.copy(), {})
@@ -97,58 +98,62 @@ def best_cuts(layout: Layout, histograms: Array, totals: Array, limits: Limits) 
     return found
 
 
-def scores(left: Array, totals: Array, limits: Limits, column: Array) -> tuple[Array, Array]:
-    """Return the score of each cut, or 0 if it is not allowed, and that of each whole node.
+def cut_gains(left: Array, totals: Array, limits: Limits, column: Array) -> Array:
+    """Return the gain of each cut: above zero if it is allowed and loses nothing.
 
-    `left` is (nodes, fields, cuts), and `column` tells each cut's column.
+    `left` is (nodes, fields, cuts), and `column` tells each cut's column. Coarse int32 sums are
+    scored in float32, which is finer than they are.
     """
     g_left, h_left, n_left = left[:, 0], left[:, 1], left[:, 2]
     g, h, n = totals[:, :1], totals[:, 1:2], totals[:, 2:3]
+    h_right = h - h_left
     valid = n_left >= limits.min_rows
     valid &= n_left <= n - limits.min_rows
     if limits.min_hessian is not None:
-        valid &= h_left >= limits.min_hessian[:, None]
-        valid &= h_left <= h - limits.min_hessian[:, None]
+        valid &= np.minimum(h_left, h_right) >= limits.min_hessian[:, None]
     if limits.allowed is not None:
-        valid &= gather(limits.allowed, column, axis=1)
-    g_right, h_right = g - g_left, h - h_left
-    if limits.l2 is not None:
-        h_left, h_right, h = (side + limits.l2[:, None] for side in (h_left, h_right, h))
-    if limits.bounds is None:
-        score = g_left * g_left
-        score += 1e-100  # a cut that is allowed scores above zero
-        score /= h_left
-        g_right *= g_right
-        g_right /= h_right
-        score += g_right
-        whole = g * g / h
+        valid &= gather(limits.allowed, column, 1)
+    real, bits = (np.float32, np.int32) if left.dtype == np.int32 else (np.float64, np.int64)
+    if limits.l2 is None and limits.bounds is None:
+        h_left, h_right = h_left.astype(real, copy=False), h_right.astype(real, copy=False)
+        gain = h_left * (g / h).astype(real)
+        gain -= g_left.astype(real, copy=False)
+        gain *= gain
+        gain += real(1e-10)
+        h_right *= h_left
+        gain /= h_right
+        gain *= h.astype(real)
     else:
-        assert limits.direction is not None
-        sides = (g_left, h_left), (g_right, h_right), (g, h)
-        values = [steps(*side, limits.bounds[..., None]) for side in sides]
-        valid &= gather(limits.direction, column) * (values[1] - values[0]) >= 0
-        score, right, whole = (
-            -v * (2 * g + h * v) for v, (g, h) in zip(values, sides, strict=True)
-        )
-        floor = 2 * np.maximum(-whole, 0)  # bounds can make all scores negative
-        score += right + floor
-        whole += floor
-    bits = score.view(np.int64)
-    bits *= valid  # unlike a product of floats, this also clears NaN and inf
-    return score, whole[:, 0]
+        l2, bounds = 0.0 if limits.l2 is None else limits.l2[:, None], limits.bounds
+        sides = (g_left * 1.0, h_left + l2), (g - g_left * 1.0, h_right + l2), (g * 1.0, h + l2)
+        if bounds is None:
+            gain, right, whole = (g * g / h for g, h in sides)
+        else:
+            assert limits.direction is not None
+            values = [steps(*side, bounds[..., None]) for side in sides]
+            valid &= gather(limits.direction, column) * (values[1] - values[0]) >= 0
+            gain, right, whole = (-v * (2 * g + h * v) for v, (g, h) in zip(values, sides, strict=True))
+        gain += right
+        gain -= whole
+        bits = np.int64
+    as_bits = gain.view(bits)
+    as_bits *= valid  # unlike a product of floats, this also clears NaN and inf
+    return gain
 
 
-def tolerance_of(gain: Array, score: Array) -> Array:
-    """Return the width of a tie."""
-    return _TIE * np.abs(gain) + 1e-14 * score + 1e-50
+def tolerance_of(gain: Array, totals: Array) -> Array:
+    """Return the width of a tie: a share of the gain, and the rounding of the node's own score."""
+    whole = totals[:, 0] / totals[:, 1] * totals[:, 0]
+    return _TIE * np.abs(gain) + (1e-13 if totals.dtype == np.int32 else 1e-14) * whole + 1e-9
 
 
-def _best(score: Array, whole: Array) -> tuple[Array, Array]:
-    best = score.max(axis=1)
-    gain = best - whole
-    tolerance = tolerance_of(gain, best)
-    cell = (score >= np.maximum(best - tolerance, 1e-200)[:, None]).argmax(axis=1)
-    return gain * (gain > 8 * tolerance) - (best == 0), cell
+def _best(gains: Array, totals: Array) -> tuple[Array, Array]:
+    cell = gains.argmax(axis=1)
+    best = gains[np.arange(len(gains)), cell].astype(np.float64)
+    tolerance = tolerance_of(best, totals)
+    if gains.dtype == np.float64:  # coarse sums are the same in any unit, and need no tolerance
+        cell = (gains >= np.maximum(best - tolerance, 1e-200)[:, None]).argmax(axis=1)
+    return best * (best > 8 * tolerance) - (best <= 0), cell
 
 
 class _Levels:
@@ -156,49 +161,39 @@ class _Levels:
 
     def __init__(self, layout: Layout, own: Array, totals: Array, limits: Limits) -> None:
         self._layout, self._totals = layout, totals
-        n_nodes, widths = len(own), layout.level_widths
-        starts, column = starts_of(widths), layout.column[layout.n_cuts :]
-        g, h, n = totals.T[:3, :, None]
+        n_nodes, widths, starts = len(own), layout.level_widths, layout.level_starts
+        g, h, n = totals.T[:3, :, None].astype(np.float64)
         deviation = own[:, 0] - own[:, 1] * (g / h)
         noise = np.maximum(limits.squares[:, None] - g * g / n, 0) / h  # a random level's gain
-        is_wide = widths > FEW_LEVELS + 1
         is_present = own[:, 2] > 0
-        smoothing = is_wide.repeat(widths) * (_SMOOTHING_ROWS * h / n)
-        step = deviation / (own[:, 1] + smoothing)
+        step = deviation / (own[:, 1] + layout.smoothing * (h / n))
         step /= np.sqrt(noise * n / h) + 1e-100
-        present = where(is_present)
-        sizes = np.add.reduceat(is_present, starts, axis=1, dtype=np.intp).ravel()
-        present = gather(present, segment_argsort(level_order_keys(gather(step, present)), sizes))
-        # Each column keeps its cells: the present levels in order, then empty ones.
-        places = ranges((np.arange(n_nodes)[:, None] * len(column) + starts).ravel(), sizes)
-        self._cell = np.full(is_present.size, -1)
-        self._cell[places] = present % len(column)
-        by_statistic = own.transpose(1, 0, 2).reshape(own.shape[1], -1)
-        ordered = np.zeros(by_statistic.shape, np.int64)
-        ordered[:, places] = gather(by_statistic, present, axis=1)
-        by_node = ordered.reshape(own.shape[1], n_nodes, -1)
-        by_node[..., starts[1:]] -= totals.T[..., None].astype(np.int64)
-        self._left = by_node.cumsum(axis=-1).astype(np.float64).transpose(1, 0, 2)
-        score, whole = scores(self._left, totals, limits, column)
-        if is_wide.any():
-            explained = deviation * deviation / np.maximum(own[:, 1], 1)
-            explained = np.add.reduceat(explained, starts, axis=1)
-            chance = chance_freedom(sizes.reshape(n_nodes, -1)) * noise
-            credit = np.where(is_wide, np.fmax(1 - chance / explained, 0), 1)
-            credit = credit.repeat(widths, axis=1)
-            score = (whole[:, None] + (score - whole[:, None]) * credit) * (score * credit > 0)
-        self.gain, self._last = _best(score, whole)
-        self._starts, self._slot = starts, owners(widths)
+        # Each column keeps its cells: the present levels in order, then the empty ones.
+        keys = level_order_keys(step.clip(-1e30, 1e30))
+        np.copyto(keys, np.inf, where=~is_present)
+        self._order = segment_argsort(keys.ravel(), np.tile(widths, n_nodes)).reshape(n_nodes, -1)
+        ordered = gather(own.transpose(1, 0, 2).reshape(own.shape[1], -1), self._order, 1)
+        ordered = ordered.astype(np.int64)
+        ordered[..., starts[1:]] -= totals.T[..., None].astype(np.int64)
+        self._left = ordered.cumsum(axis=-1).astype(own.dtype).transpose(1, 0, 2)
+        gains = cut_gains(self._left, totals, limits, layout.column[layout.n_cuts :])
+        self._sizes = np.add.reduceat(is_present, starts, axis=1, dtype=np.intp)
+        if layout.is_wide.any():
+            explained = np.add.reduceat(deviation * deviation / np.maximum(own[:, 1], 1), starts, axis=1)
+            credit = np.fmax(1 - chance_freedom(self._sizes) * noise / explained, ~layout.is_wide)
+            gains *= credit.astype(gains.dtype).repeat(widths, axis=1)
+        self.gain, self._last = _best(gains, totals)
 
     def cut(self, node: int) -> tuple[int, Array, Array]:
         """Return a cell of the column, the sums of the listed side, and its bins."""
         layout, last = self._layout, self._last[node]
-        start, slot = self._starts[self._slot[last]], self._slot[last]
-        cells = self._cell[node * len(self._slot) + start :][: layout.level_widths[slot]]
-        first, second = np.split(cells[cells >= 0] - start, [last + 1 - start])
+        slot = layout.level_starts.searchsorted(last, side="right") - 1
+        start = layout.level_starts[slot]
+        bins = self._order[node, start : start + self._sizes[node, slot]] - (node * self._order.shape[1] + start)
+        first, second = bins[: last + 1 - start].tolist(), bins[last + 1 - start :].tolist()
         left, total = self._left[node, :, last], self._totals[node]
         # Unlisted levels follow the missing ones or, if the node has none, the larger side.
         missing = layout.missing_bin[layout.column[layout.n_cuts + last]]
-        if missing in first or (missing not in second and 2 * left[2] > total[2]):
+        if missing in first or (missing not in second and left[2] > total[2] - left[2]):
             return layout.n_cuts + last, total - left, np.sort(second)
         return layout.n_cuts + last, left, np.sort(first)

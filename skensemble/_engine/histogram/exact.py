@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine.columns import between, is_sparse
-from skensemble._engine.histogram.bins import SPARSE_DENSITY, DenseBins
+from skensemble._engine.histogram.bins import DenseBins
 from skensemble._engine.histogram.cuts import Found, Limits, best_cuts, tolerance_of
 from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.inner_cuts import SortedBins
@@ -44,7 +44,7 @@ class ShallowLearner(Binned):
         n_rows, n_features = X.shape
         # Bins of about a third of the square root of the rows leave few to be opened.
         max_bins = max(int(3 * np.sqrt(n_rows)), _FEW_CELLS // n_features)
-        keeps_all = is_sparse(X, SPARSE_DENSITY) or n_rows <= 4 * max_bins
+        keeps_all = is_sparse(X) or n_rows <= 4 * max_bins
         super().__init__(X, n_levels, rules, n_rows if keeps_all else max_bins, None)
         self.X, cells = X, self.bins.cells
         self._by_column = sparse.csc_array(X) if sparse.issparse(X) else X.T[cells.feature]
@@ -123,14 +123,13 @@ class _ExactRound(Round):
         if not len(opened[0]):
             return found
         identity = np.array([(node.tree, node.label) for node in nodes]).T
-        node, cell, score, left, value = sorted_bins.search(
+        node, cell, gain, left, value = sorted_bins.search(
             opened, self.words, self.labels, identity, totals, limits
         )
-        whole = totals[:, 0] ** 2 / totals[:, 1]
-        gain, best = score - gather(whole, node), found.gain.copy()
+        best = found.gain.copy()
         np.maximum.at(best, node, gain)
-        tolerance = tolerance_of(best, best + whole)
-        hits = where((gain >= gather(best - tolerance, node)) & (score > 0))
+        tolerance = tolerance_of(best, totals)
+        hits = where((gain >= gather(best - tolerance, node)) & (gain > 0))
         for hit in hits[first_of_each(node[hits])].tolist():
             own = node[hit]
             is_beaten = found.gain[own] < max(best[own] - tolerance[own], 0)

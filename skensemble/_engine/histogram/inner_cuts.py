@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from skensemble._engine.histogram.bins import DenseBins
-from skensemble._engine.histogram.cuts import Layout, Limits, scores
+from skensemble._engine.histogram.cuts import Layout, Limits, cut_gains
 from skensemble._engine.histogram.words import Words
 from skensemble._engine.segments import Array, gather, owners, ranges, starts_of, where
 
@@ -36,13 +36,13 @@ class SortedBins:
         self._size, self._start = size[source], start[source]
         self._is_open = (is_open & (size > 1))[source]
         self._is_first = np.zeros(layout.n_cuts, bool)
-        self._is_first[layout.starts] = True
+        self._is_first[layout.starts], self._firsts = True, layout.starts
 
     def promising(
         self, left: Array, totals: Array, gain: Array, magnitude_unit: float
     ) -> tuple[Array, Array, Array]:
         """Return the nodes and cells where a cut could gain `gain`, and the sums before them."""
-        g, h, _, magnitude = left.transpose(1, 0, 2)
+        g, h, count, magnitude = left.transpose(1, 0, 2)
         total = totals[:, 1, None]
         mean = totals[:, 0, None] / total
         drift = h * mean
@@ -56,13 +56,14 @@ class SortedBins:
         reach *= reach
         needed = np.minimum(balance[:, 1:], balance[:, :-1])
         needed *= 4 * _SAFETY * gain[:, None] / total
-        could_win = np.ones(g.shape, bool)  # a column's first bin has no balance before it
+        could_win = np.ones(g.shape, bool)
         np.greater_equal(reach, needed, out=could_win[:, 1:])
         could_win &= self._is_open
-        node, cell = could_win.nonzero()
-        before = left[node, :, cell - 1] * ~self._is_first[cell, None]
-        has_two = where(left[node, 2, cell] - before[:, 2] > 1)
-        return node[has_two], cell[has_two], before[has_two]
+        could_win[:, 1:] &= count[:, 1:] != count[:, :-1]
+        # A column's first bin has no balance before it, and so no bound.
+        could_win[:, self._firsts] = self._is_open[self._firsts] & (count[:, self._firsts] > 1)
+        node, cell = np.divmod(where(could_win), could_win.shape[1])
+        return node, cell, left[node, :, cell - 1] * ~self._is_first[cell, None]
 
     def search(
         self,
@@ -73,7 +74,7 @@ class SortedBins:
         totals: Array,
         limits: Limits,
     ) -> tuple[Array, Array, Array, Array, Array]:
-        """Return the node, cell, score, left sums and last value of each cut inside `opened` bins.
+        """Return the node, cell, gain, left sums and last value of each cut inside `opened` bins.
 
         `identity` holds each node's tree and label, and `labels` (trees, rows) those of the rows.
         """
@@ -99,5 +100,5 @@ class SortedBins:
         node = gather(node, owner)
         if limits.min_hessian is not None:
             limits = replace(limits, min_hessian=gather(limits.min_hessian, node))
-        score, _ = scores(left.T[..., None], gather(totals.T, node, axis=1).T, limits, node)
-        return node, gather(cell, owner), score[:, 0], left.T, gather(value, cuts)
+        gain = cut_gains(left.T[..., None], gather(totals.T, node, axis=1).T, limits, node)
+        return node, gather(cell, owner), gain[:, 0], left.T, gather(value, cuts)

@@ -16,9 +16,9 @@ from skensemble._engine.segments import Array, gather
 if TYPE_CHECKING:
     from skensemble._engine.histogram.learner import Binned
 
-# One pass costs as much as summing this many entries.
-_PASS_COST = 100_000
-_CELLS_A_PASS = 1 << 15  # more would leave the cache
+# How many entries are worth summing on speculation to save a pass.
+_PASS_COST = 8000
+_CELLS_A_PASS = 1 << 16  # more would leave the cache
 
 
 class Round:
@@ -28,7 +28,11 @@ class Round:
         self.data, self.words = data, words
         self.rules, self.layout, self.cells = data.rules, data.layout, data.bins.cells
         self.l2 = self.rules.l2 / words.hessian_unit
-        self.min_hessian = min_hessian / words.hessian_unit if min_hessian else None
+        self.min_hessian: Array | None = np.ceil(min_hessian / words.hessian_unit)
+        if self.min_hessian.max() <= self.rules.min_samples_leaf:  # each row has at least one unit
+            self.min_hessian = None
+        elif words.dtype is np.int32:
+            self.min_hessian = np.minimum(self.min_hessian, 2**31 - 1).astype(np.int32)
         self.least_rows = max(2 * self.rules.min_samples_leaf, self.rules.min_samples_split)
         self.scaled = None  # the gradients in the unit of the words, where levels need their noise
         if len(self.layout.level_widths):
@@ -48,9 +52,9 @@ class Round:
         growths = growing = [Growth(root, rules.max_leaf_nodes or n_active) for root in roots]
         # A leaf expanded in vain costs its rows and two searches; one expanded later costs a pass.
         leaf_cost = n_active * (data.bins.entries_a_row + 8) / 32 + 8 * self.layout.n_cells
-        boldness = min(0.5, _PASS_COST / (8 * leaf_cost + 2 * _PASS_COST))
+        boldness = min(1, _PASS_COST * (1 + (self.scaled is not None)) / (leaf_cost + _PASS_COST))
         while growing:
-            bold = boldness / len(growing) if rules.max_leaf_nodes else 1
+            bold = boldness / len(growing) ** 0.5 if rules.max_leaf_nodes else 1
             wanted = [(growth, growth.wanted(bold)) for growth in growing]
             growing, parents = [growth for growth, nodes in wanted if nodes], []
             for growth, nodes in wanted:
@@ -99,7 +103,7 @@ class Round:
             left.groups = right.groups = node.groups & is_kept
         if rules.monotonic is not None:
             bounds = np.array([node.lower, node.upper])
-            gradient, hessian, *_ = np.array([left.sums, right.sums]).T
+            gradient, hessian, *_ = np.array([left.sums, right.sums], np.float64).T
             values = steps(gradient, hessian + self.l2[node.tree], bounds)
             direction = rules.monotonic[self.cells.feature[column]]
             own = child_bounds(bounds, direction, *values)
@@ -107,7 +111,7 @@ class Round:
         return left, right
 
     def _search_roots(self, roots: list[Node], rows: Rows) -> None:
-        histograms = np.empty((len(roots), len(self.words.fields), self.layout.n_cells))
+        histograms = np.empty((len(roots), len(self.words.fields), self.layout.n_cells), self.words.dtype)
         self.data.summer.fill(histograms, self.words, [(root.tree, rows) for root in roots])
         first_column = histograms[..., : self.cells.width[0]]
         totals = first_column[..., -1] if self.layout.n_cuts else first_column.sum(axis=-1)
@@ -117,17 +121,21 @@ class Round:
 
     def _search_children(self, parents: list[Node]) -> None:
         """Sum the smaller child of each parent; the other is the difference."""
-        pairs = [sorted(node.children or (), key=lambda child: child.sums[2]) for node in parents]
+        pairs = [(a, b) if a.sums[2] <= b.sums[2] else (b, a) for a, b in (p.children or () for p in parents)]
+        order = sorted(range(len(pairs)), key=lambda number: not self._may_split(pairs[number][0]))
+        parents, pairs = [parents[number] for number in order], [pairs[number] for number in order]
         wanted = [(small.tree, small.rows[: int(small.sums[2])]) for small, _ in pairs]
-        histograms = np.empty((2 * len(parents), len(self.words.fields), self.layout.n_cells))
-        self.data.summer.fill(histograms[: len(parents)], self.words, wanted)
-        for number, parent in enumerate(parents):
+        shape = 2 * len(parents), len(self.words.fields), self.layout.n_cells
+        histograms = np.empty(shape, self.words.dtype)
+        of_small = histograms[len(parents) :]
+        self.data.summer.fill(of_small, self.words, wanted)
+        for number, (parent, (small, large)) in enumerate(zip(parents, pairs, strict=True)):
             assert parent.histogram is not None
-            np.subtract(parent.histogram, histograms[number], out=histograms[len(parents) + number])
-            parent.histogram, (small, large) = None, pairs[number]
-            small.squares = self._squares(*wanted[number])
+            np.subtract(parent.histogram, of_small[number], out=histograms[number])
+            parent.histogram, small.squares = None, self._squares(*wanted[number])
             large.squares = parent.squares - small.squares
-        self._search([pair[side] for side in (0, 1) for pair in pairs], histograms)
+        nodes = [large for _, large in pairs] + [small for small, _ in pairs if self._may_split(small)]
+        self._search(nodes, histograms[: len(nodes)])
 
     def _squares(self, tree: int, rows: Rows) -> float:
         if self.scaled is None:
@@ -149,12 +157,12 @@ class Round:
         if rules.monotonic is not None:
             limits.direction = rules.monotonic[self.cells.feature]
             limits.bounds = np.array([(node.lower, node.upper) for node in nodes]).T
-        found = self._best_cuts(nodes, histograms, np.array([node.sums for node in nodes]), limits)
+        found = self._best_cuts(nodes, histograms, np.array([node.sums for node in nodes], histograms.dtype), limits)
         cuts = zip(
             nodes, found.gain.tolist(), found.cell.tolist(), found.left.tolist(), strict=True
         )
         for number, (node, gain, cell, left_sums) in enumerate(cuts):
-            if self._may_split(node) and self._accepts(node, gain):
+            if self._accepts(node, gain):
                 node.gain, node.cell, node.left_sums = max(gain, 1e-300), cell, left_sums
                 node.histogram, node.listed = histograms[number], found.listed.get(number)
 

@@ -14,7 +14,7 @@ from skensemble._engine.segments import Array
 TIGHT_ROWS = 2**13 - 1
 # The least number of units that a typical row's field must get, tightly packed or not.
 _TIGHT_UNITS, _UNITS = 4, 2**12
-_EXACT_BITS = 52  # sums are kept in float64
+_EXACT_BITS, _NARROW_BITS = 52, 31  # what sums in float64 and in int32 can hold
 
 
 @dataclass(eq=False)
@@ -25,17 +25,22 @@ class Words:
     gradient_unit: Array  # (trees,)
     hessian_unit: Array
     max_rows: int  # how many rows may be added up at once
+    dtype: type = np.float64  # of the unpacked sums, which it holds exactly
     magnitude_unit: float = 1.0  # of a fourth field, in units of the gradient
 
     def unpack(self, sums: Array, unpacked: Array | None = None) -> Array:
-        """Turn (..., words, cells) sums into float64 (..., fields, cells)."""
+        """Turn (..., words, cells) sums into (..., fields, cells)."""
         if unpacked is None:
-            unpacked = np.empty((*sums.shape[:-2], len(self.fields), sums.shape[-1]))
+            unpacked = np.empty((*sums.shape[:-2], len(self.fields), sums.shape[-1]), self.dtype)
         for statistic, (word, shift, bits) in enumerate(self.fields):
-            field = sums[..., word, :]
+            field, out = sums[..., word, :], unpacked[..., statistic, :]
             if shift:
                 field = field >> shift
-            unpacked[..., statistic, :] = field & ((1 << bits) - 1) if bits else field
+            if bits and self.dtype is np.int32:
+                out[...] = field
+                out &= (1 << bits) - 1
+            else:
+                out[...] = field & ((1 << bits) - 1) if bits else field
         return unpacked
 
 
@@ -58,7 +63,7 @@ class _Statistic:
         return bool(2 * is_coarse.sum(axis=1).max() <= sample.shape[1])
 
     def quantized(self, unit: Array, least: int | None = None) -> Array:
-        scaled = self.values / unit[:, None]
+        scaled = self.values * (1 / unit[:, None])
         if least is not None:
             np.maximum(scaled, least, out=scaled)
         return np.rint(scaled, out=scaled).astype(np.int64)
@@ -74,24 +79,26 @@ def pack(
     g, count_bits = _Statistic(gradient, np.abs(gradient)), n_rows.bit_length()
     count = (0, 0, count_bits)
     if hessian is None:
-        unit = g.unit(min(63 - count_bits, _EXACT_BITS), n_rows)
-        if g.is_resolved(unit, _UNITS, probe):
-            words = (g.quantized(unit) << count_bits) + 1
-            fields = (0, count_bits, 0), count, count
-            return Words(words[:, None], fields, unit, np.ones(n_trees), n_rows)
+        fields = (0, count_bits, 0), count, count
+        fine = min(63 - count_bits, _EXACT_BITS), _UNITS, np.float64
+        for bits, least, dtype in [(_NARROW_BITS, _TIGHT_UNITS, np.int32), fine][not may_be_tight :]:
+            if g.is_resolved(unit := g.unit(bits, n_rows), least, probe):
+                words = g.quantized(unit)
+                words <<= count_bits
+                words += 1
+                return Words(words[:, None], fields, unit, np.ones(n_trees), n_rows, dtype)
         hessian = np.ones_like(gradient)
     h = _Statistic(hessian, hessian)
     if may_be_tight:
-        units = g.unit(25, TIGHT_ROWS), h.unit(25, TIGHT_ROWS)
-        if g.is_resolved(units[0], _TIGHT_UNITS, probe) and h.is_resolved(
-            units[1], _TIGHT_UNITS, probe
-        ):
-            words = g.quantized(units[0])
+        g_unit, h_unit = (np.maximum(s.unit(25, TIGHT_ROWS), s.unit(_NARROW_BITS, n_rows)) for s in (g, h))
+        if g.is_resolved(g_unit, _TIGHT_UNITS, probe) and h.is_resolved(h_unit, _TIGHT_UNITS, probe):
+            words = g.quantized(g_unit)
             words <<= 25
-            words += h.quantized(units[1], least=1)
+            words += h.quantized(h_unit, least=1)
             words <<= 13
             words += 1
-            return Words(words[:, None], ((0, 38, 0), (0, 13, 25), (0, 0, 13)), *units, TIGHT_ROWS)
+            fields = (0, 38, 0), (0, 13, 25), (0, 0, 13)
+            return Words(words[:, None], fields, g_unit, h_unit, TIGHT_ROWS, np.int32)
     units = g.unit(_EXACT_BITS, n_rows), h.unit(min(63 - count_bits, _EXACT_BITS), n_rows)
     if h.is_resolved(units[1], _UNITS, probe):
         parts = [(h.quantized(units[1], least=1) << count_bits) + 1, g.quantized(units[0])]

@@ -153,7 +153,7 @@ class Search:
             search_nonzeros(block, *self.reader.stored(wanted, nodes))
             return
         n_rows, n_words = len(nodes.entries), len(block.scorer.totals)
-        slots_a_part = max(1, 6 * BLOCK // (n_rows * (2 + n_words)))
+        slots_a_part = max(1, 5 * BLOCK // (n_rows * (1 + 2 * n_words)))
         if isinstance(encoded, RawColumns):
             for part in _parts(block, None, slots_a_part):
                 search_drawn(part, self.reader)
