@@ -46,7 +46,9 @@ def _run(cores):
             times.append(perf_counter() - start)
             if len(times) == 1:
                 megabytes = _peak_megabytes() - before
-        get_reusable_executor(reuse=True).shutdown(kill_workers=True)  # or this process waits for them
+        get_reusable_executor(reuse=True).shutdown(
+            kill_workers=True
+        )  # or this process waits for them
         return Result(min(times), job.score and float(job.score(outcome)), megabytes)
 
 

@@ -87,14 +87,19 @@ for name, title, *settings in [
 
 
 def _predictions(n_rows, as_frame, sets):
-    samples = {"2 classes": datasets.classes(20_000, 20), "5 classes": datasets.classes(20_000, 12, 5)}
+    samples = {
+        "2 classes": datasets.classes(20_000, 20),
+        "5 classes": datasets.classes(20_000, 12, 5),
+    }
     for name, data in (samples | {"regression": datasets.friedman(20_000, 10)}).items():
         if as_frame:
             data = replace(data, X=pd.DataFrame(data.X).add_prefix("x"))
         for family in ("RandomForest", "ExtraTrees", "AdaBoost", "GradientBoosting", HISTOGRAM):
 
             def prepare(library, family=family, data=data):
-                return predict_job(make_model(library, family, data), data, 3000 if n_rows > 100 else 1000, n_rows)
+                return predict_job(
+                    make_model(library, family, data), data, 3000 if n_rows > 100 else 1000, n_rows
+                )
 
             is_batch = family == HISTOGRAM and n_rows > 100
             yield Case(f"{family}, {name}", (STOCK, *BOOSTERS[: 2 * is_batch]), prepare)
@@ -215,7 +220,9 @@ def _tools(sets):
 
     def quantiles(library):
         name = "QuantileForestRegressor" if library == OURS else "RandomForestQuantileRegressor"
-        model = getattr(import_module(PACKAGES[library]), name)(30, min_samples_leaf=5, random_state=0)
+        model = getattr(import_module(PACKAGES[library]), name)(
+            30, min_samples_leaf=5, random_state=0
+        )
         return Job(
             lambda: model.fit(*values.train).predict(values.test[0], quantiles=[0.1, 0.5, 0.9])
         )

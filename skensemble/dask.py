@@ -21,8 +21,8 @@ from skensemble._common.frames import take
 from skensemble._common.kinds import infer
 from skensemble._common.schema import Schema, read_training
 from skensemble._common.targets import class_weights, read_labels, read_values
+from skensemble._engine.bags import Bags
 from skensemble.ensemble._bagged import bag_size
-from skensemble.ensemble._bags import Bags
 from skensemble.ensemble._class_votes import recode
 from skensemble.ensemble._forest import (
     ExtraTreesClassifier,

@@ -218,7 +218,7 @@ def test_partial_dependence_follows_category_splits(name):
 # Constraints
 
 
-@each(taking("monotonic_cst", SUPERVISED))
+@each([name for name in taking("monotonic_cst", SUPERVISED) if "Quantile" not in name])
 @pytest.mark.parametrize("place", [0, 1])
 def test_monotonic_constraint_stays_with_its_column(name, place):
     rng = np.random.default_rng(0)

@@ -20,34 +20,18 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
+import joblib
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils import parallel as configured
+
+from skensemble._common.shared import Shared, call
 
 Result = TypeVar("Result")
 Preference = Literal["threads", "processes"] | None
 
 # Workers idle at the end of a wave, so a wave gives each of them several tasks.
 _TASKS_PER_WORKER_IN_WAVE = 4
-
-
-class _Shared:
-    """The arguments that all tasks have in common, as one object.
-
-    joblib's Dask backend sends an argument to the cluster once, and not with each task, if it can
-    be weakly referenced and says that it is large. A tuple of arrays and dataclasses does neither.
-    The process backends find the arrays inside and map them into memory.
-    """
-
-    def __init__(self, arguments: tuple[Any, ...]) -> None:
-        self.arguments = arguments
-
-    def __sizeof__(self) -> int:
-        return 1 << 20
-
-
-def _call(function: Callable[..., Result], shared: _Shared, task: Any) -> Result:
-    return function(*shared.arguments, task)
 
 
 def n_workers(n_jobs: int | None) -> int:
@@ -70,10 +54,13 @@ def iter_parallel(
     n_jobs: int | None = None,
     prefer: Preference = None,
     require: Literal["sharedmem"] | None = None,
+    is_plain: bool = False,
 ) -> Iterator[Result]:
     """Yield `function(*shared, task)` for each task, in the order of the tasks.
 
     `require="sharedmem"` insists on threads whatever the configuration, as prediction should.
+    `is_plain` says that the tasks need none of scikit-learn's settings, which spares worker
+    processes the seconds that importing it takes.
     """
     workers = n_workers(n_jobs)
     if workers == 1:
@@ -81,8 +68,8 @@ def iter_parallel(
         yield from (function(*shared, task) for task in tasks)
         return
 
-    common = _Shared(shared)
-    calls = (delayed(_call)(function, common, task) for task in tasks)
+    common, library = Shared(shared), joblib if is_plain else configured
+    calls = (library.delayed(call)(function, common, task) for task in tasks)
     hints: dict[str, str]
     if require is not None:
         # The configured number of workers may be that of a cluster, so it is not for threads.
@@ -94,9 +81,9 @@ def iter_parallel(
         hints = {} if prefer is None or is_threaded else {"prefer": prefer}
     backend, _ = get_active_backend(**hints)
     if backend.supports_return_generator:
-        yield from Parallel(n_jobs, return_as="generator", **hints)(calls)
+        yield from library.Parallel(n_jobs, return_as="generator", **hints)(calls)
         return
-    with Parallel(n_jobs, **hints) as parallel:
+    with library.Parallel(n_jobs, **hints) as parallel:
         while wave := list(islice(calls, _TASKS_PER_WORKER_IN_WAVE * workers)):
             yield from parallel(wave)
 

@@ -156,9 +156,7 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
         has_missing = (
             np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros_like(is_categorical)
         )
-        return RawColumns(
-            n_rows, n_columns, is_categorical, has_missing, True, _narrowed(X)
-        )
+        return RawColumns(n_rows, n_columns, is_categorical, has_missing, True, _narrowed(X))
     codes, scales, has_missing = rank_columns(X)
     return DenseColumns(n_rows, n_columns, is_categorical, has_missing, random, scales, codes)
 
@@ -256,10 +254,14 @@ def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColum
     value = np.concatenate([X.data, np.zeros(len(with_zeros)), np.full(n_columns, np.nan)])
     order = np.where(np.isnan(value), np.inf, value).argsort()  # NaN would make the sort slow
     place_bits = len(order).bit_length()
-    order = order[np.sort((column[order] << place_bits) + np.arange(len(order))) & (2**place_bits - 1)]
+    order = order[
+        np.sort((column[order] << place_bits) + np.arange(len(order))) & (2**place_bits - 1)
+    ]
     ordered = value[order] + 0.0
     is_missing, is_new = np.isnan(ordered), np.ones(len(order), bool)
-    is_new[1:] = (ordered[1:] != ordered[:-1]) & ~(is_missing[1:] & (np.diff(column[order]) == 0) & is_missing[:-1])
+    is_new[1:] = (ordered[1:] != ordered[:-1]) & ~(
+        is_missing[1:] & (np.diff(column[order]) == 0) & is_missing[:-1]
+    )
     place = np.empty(len(order), np.intp)
     place[order] = is_new.cumsum() - 1
     scales = Scales.of(ordered[is_new])
@@ -270,5 +272,13 @@ def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColum
     has_missing[column[where(np.isnan(X.data))]] = True
     coded = sparse.csc_array((codes[: X.nnz], X.indices, X.indptr), shape=X.shape)
     return SparseColumns(
-        n_rows, n_columns, is_categorical, has_missing, random, scales, coded, coded.tocsr(), zero_code
+        n_rows,
+        n_columns,
+        is_categorical,
+        has_missing,
+        random,
+        scales,
+        coded,
+        coded.tocsr(),
+        zero_code,
     )

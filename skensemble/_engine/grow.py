@@ -33,7 +33,9 @@ def batch_size(columns: Columns, n_rows_per_tree: int) -> int:
 def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rules) -> list[Tree]:
     """Grow one tree for each sample. A tree does not depend on the others in its batch."""
     if isinstance(columns, RawColumns) and not CRITERIA[target.criterion].is_additive:
-        columns = encode(columns.codes.T.astype(np.float64), columns.is_categorical, "random", ranked=True)
+        columns = encode(
+            columns.codes.T.astype(np.float64), columns.is_categorical, "random", ranked=True
+        )
     drawn = [weighted_rows(sample.weight, columns.n_rows) for sample in samples]
     if len({weight.dtype for _, weight, _ in drawn}) > 1:  # counts and real weights score apart
         return [grow(columns, target, [sample], rules)[0] for sample in samples]
@@ -112,7 +114,9 @@ class Batch:
         assert splits is not None
         if rules.monotonic is not None:
             assert frontier.bounds is not None
-            left, right = self.criterion.values(children.value, children.weight)[:, -1].reshape(2, -1)
+            left, right = self.criterion.values(children.value, children.weight)[:, -1].reshape(
+                2, -1
+            )
             direction = gather(rules.monotonic, splits.feature)
             frontier.bounds = np.hstack(child_bounds(frontier.bounds, direction, left, right))
         if not (rules.min_impurity_decrease or self.standings):

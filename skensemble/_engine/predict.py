@@ -101,7 +101,9 @@ class Predictor:
     def _slot_values(self) -> dict[int, Array]:
         """The value behind each slot, for each group of masks by its first tree."""
         return {
-            trees.start: np.concatenate(self._values[trees])[masks.node_of_slot - self._walker.roots[trees.start]]
+            trees.start: np.concatenate(self._values[trees])[
+                masks.node_of_slot - self._walker.roots[trees.start]
+            ]
             for trees, masks in self._masks
             if masks is not None
         }

@@ -103,7 +103,11 @@ class Reader:
         self, columns: SparseColumns, wanted: Array, nodes: Nodes, positions: Array
     ) -> tuple[Array, Array, Array]:
         (n_slots, n_nodes), found = wanted.shape, columns.by_row[gather(nodes.rows, positions)]
-        node, counts, column = gather(owners(nodes.sizes), positions), np.diff(found.indptr), found.indices
+        node, counts, column = (
+            gather(owners(nodes.sizes), positions),
+            np.diff(found.indptr),
+            found.indices,
+        )
         if n_slots == 1:
             hits = where(column == gather(wanted, node).repeat(counts))
         else:

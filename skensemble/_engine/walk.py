@@ -55,7 +55,9 @@ class Walker:
     @cached_property
     def _shallow_depth(self) -> int | None:
         """The depth of small trees, which are walked to it with no look at who has finished."""
-        is_shallow = len(self.step) <= 2**_SHALLOW * len(self.roots) and len(self.layers) <= _SHALLOW + 1
+        is_shallow = (
+            len(self.step) <= 2**_SHALLOW * len(self.roots) and len(self.layers) <= _SHALLOW + 1
+        )
         return len(self.layers) - 1 if is_shallow else None
 
     @cached_property

@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 from skensemble._common.base import seeded_clone
 from skensemble._common.compat import check_method_params, routing_enabled
 from skensemble._common.frames import as_array, is_frame, take
-from skensemble.ensemble._bags import Bags
+from skensemble._engine.bags import Bags
 
 
 def as_table(X: Any) -> Any:

@@ -18,9 +18,9 @@ from skensemble._common.parallel import iter_parallel
 from skensemble._common.params import TABLE, Param, integer, parameters, share
 from skensemble._common.targets import read_weights
 from skensemble._engine import Target
+from skensemble._engine.bags import Bags, count_rows, with_features
 from skensemble.ensemble._any_member import as_table, fit_member
 from skensemble.ensemble._bagged import bag_size, have_all_columns, wrap_trees
-from skensemble.ensemble._bags import Bags, count_rows, with_features
 from skensemble.ensemble._class_votes import member_classes
 from skensemble.ensemble._growing import Growth, grow_trees
 from skensemble.ensemble._out_of_bag import OutOfBagMixin, record_bags

@@ -15,8 +15,8 @@ from skensemble._common.base import atomic_fit
 from skensemble._common.params import TABLE, Param, one_of, parameters
 from skensemble._common.targets import class_weights, read_labels, read_weights
 from skensemble._engine import Target, Tree
+from skensemble._engine.bags import Bags, count_rows
 from skensemble.ensemble._bagged import BaggedEnsemble, bag_size, wrap_trees
-from skensemble.ensemble._bags import Bags, count_rows
 from skensemble.ensemble._class_votes import (
     align_classes,
     check_outputs,

@@ -2,38 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from skensemble._common.parallel import Preference, backend_is_chosen, iter_parallel, n_workers
-from skensemble._engine import Rules, Sample, Target, Tree, batch_size, encode, grow
-from skensemble.ensemble._bags import Bags, with_features
+from skensemble._engine import Rules, Tree, batch_size, encode
+from skensemble._engine.bagged import Growth, grow_batch, isolate_batch, no_target
+from skensemble._engine.bags import Bags, with_features
 
-# The seed of each tree of a batch, and its columns unless it has them all.
-Batch = list[tuple[int, np.ndarray | None]]
-
-# In units of `_work`. Below the first, a second worker costs more than it saves. Processes take
-# about a second to start, but unlike threads they do not queue for the interpreter lock.
-_MIN_WORK_FOR_THREADS = 2e7
-_MIN_WORK_FOR_PROCESSES = 2e8
+# In units of `_work`, of which a core does about 1e8 a second. Below the first, a second worker
+# costs more than it saves. Processes take a second to start, but do not queue for the GIL.
+_MIN_WORK_FOR_THREADS = 5e7
+_MIN_WORK_FOR_PROCESSES = 6e8
 
 # Isolation trees that share one table of drawn rows. Each gets a weight for each row of the table,
 # so the cost of a batch has a term that is quadratic in this.
 _ISOLATION_BATCH = 50
-
-
-@dataclass(frozen=True)
-class Growth:
-    """What the trees of one fit have in common, apart from X."""
-
-    target: Target
-    rules: Rules
-    bags: Bags
-    # Class weights: a factor on each row's count in a bag, or a function from counts to factors.
-    factors: np.ndarray | Callable[[np.ndarray], Any] | None = None
 
 
 def choose_workers(n_jobs: int | None, work: float) -> tuple[int | None, Preference]:
@@ -64,7 +50,7 @@ def grow_trees(
     n_rows = min(bags.size or bags.n_rows, bags.n_rows)
     columns = encode(X, n_levels, splitter=splitter)
     most = batch_size(columns, n_rows)
-    return _in_batches(_grow_batch, (columns, growth), bags, growth.rules, features, most, n_jobs)
+    return _in_batches(grow_batch, (columns, growth), bags, growth.rules, features, most, n_jobs)
 
 
 def grow_isolation_trees(
@@ -77,10 +63,10 @@ def grow_isolation_trees(
 ) -> Iterator[Tree]:
     """As `grow_trees`, in a time that follows the size of the bags and not that of X."""
     if (bags.size or bags.n_rows) * min(_ISOLATION_BATCH, len(bags.seeds)) >= bags.n_rows:
-        growth = Growth(_no_target(bags.n_rows), rules, bags)
+        growth = Growth(no_target(bags.n_rows), rules, bags)
         return grow_trees(X, n_levels, "random", growth, features, n_jobs)
     shared = (X if isinstance(X, np.ndarray) else X.tocsr(), n_levels, rules, bags)
-    return _in_batches(_isolate_batch, shared, bags, rules, features, _ISOLATION_BATCH, n_jobs)
+    return _in_batches(isolate_batch, shared, bags, rules, features, _ISOLATION_BATCH, n_jobs)
 
 
 def _in_batches(
@@ -102,51 +88,7 @@ def _in_batches(
     batches = [
         members[n_trees * i // n_batches : n_trees * (i + 1) // n_batches] for i in range(n_batches)
     ]
-    grown = iter_parallel(function, batches, shared=shared, n_jobs=n_jobs, prefer=prefer)
+    grown = iter_parallel(
+        function, batches, shared=shared, n_jobs=n_jobs, prefer=prefer, is_plain=True
+    )
     return chain.from_iterable(grown)
-
-
-def _grow_batch(columns: Any, growth: Growth, batch: Batch) -> list[Tree]:
-    weights = _tree_weights(growth, [seed for seed, _ in batch])
-    samples = [
-        Sample(seed, weight, features)
-        for (seed, features), weight in zip(batch, weights, strict=True)
-    ]
-    rules = growth.rules
-    if rules.monotonic is None or samples[0].features is None:
-        return grow(columns, growth.target, samples, rules)
-    # Constraints follow their columns, so that each tree has rules of its own.
-    own_rules = (replace(rules, monotonic=rules.monotonic[each.features]) for each in samples)
-    return [
-        grow(columns, growth.target, [sample], rules)[0]
-        for sample, rules in zip(samples, own_rules, strict=True)
-    ]
-
-
-def _tree_weights(growth: Growth, seeds: list[int]) -> list[np.ndarray | None]:
-    bags, factors = growth.bags, growth.factors
-    if bags.size is None:
-        return [bags.weight] * len(seeds)
-    weights: list[np.ndarray | None] = []
-    for counts in bags.counts(seeds):
-        factor = factors(counts) if callable(factors) else factors
-        weight = counts if factor is None else counts * factor
-        # A bag may hold nothing but classes of zero weight, which then count alike.
-        weights.append(weight if factor is None or weight.any() else counts)
-    return weights
-
-
-def _isolate_batch(
-    X: Any, n_levels: np.ndarray, rules: Rules, bags: Bags, batch: Batch
-) -> list[Tree]:
-    drawn = np.stack(list(bags.rows(seed for seed, _ in batch)))
-    rows, positions = np.unique(drawn, return_inverse=True)
-    samples = [
-        Sample(seed, np.bincount(bag, minlength=len(rows)), features)
-        for (seed, features), bag in zip(batch, positions.reshape(drawn.shape), strict=True)
-    ]
-    return grow(encode(X[rows], n_levels, splitter="random"), _no_target(len(rows)), samples, rules)
-
-
-def _no_target(n_rows: int) -> Target:
-    return Target("isolation", np.zeros((n_rows, 1)))

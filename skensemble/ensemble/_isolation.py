@@ -15,8 +15,8 @@ from skensemble._common.compat import Interval
 from skensemble._common.params import Param, integer, one_of, parameters, share
 from skensemble._common.targets import read_weights
 from skensemble._engine import Tree
+from skensemble._engine.bags import Bags, count_rows
 from skensemble.ensemble._bagged import BaggedEnsemble, have_all_columns, wrap_trees
-from skensemble.ensemble._bags import Bags, count_rows
 from skensemble.ensemble._growing import grow_isolation_trees
 from skensemble.tree._classes import ExtraTreeRegressor
 from skensemble.tree._interop import passes_for_stock

@@ -11,8 +11,8 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from skensemble._common.targets import read_labels, read_values
 from skensemble._engine import Predictor
+from skensemble._engine.bags import Bags
 from skensemble.ensemble._bagged import BaggedEnsemble, summable_scale
-from skensemble.ensemble._bags import Bags
 from skensemble.ensemble._class_votes import recode
 from skensemble.tree._outputs import as_list, split_outputs, squeeze_outputs
 

@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from skensemble._common.params import Param, parameters
+from skensemble._engine.bags import Bags
 from skensemble._engine.segments import Array, chunks, narrowest
-from skensemble.ensemble._bags import Bags
 from skensemble.ensemble._forest_base import ForestRegressor
 from skensemble.tree._classes import DecisionTreeRegressor
 from skensemble.tree._outputs import read_regression_target

@@ -9,13 +9,13 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import UNUSED
-from sklearn.utils.validation import check_is_fitted
 
-from skensemble._common.base import Estimator, atomic_fit, root_seed
+from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.params import parameters
-from skensemble._common.schema import Schema, read_training
+from skensemble._common.schema import read_training
 from skensemble._common.targets import class_weights, read_labels, read_weights
-from skensemble._engine import Predictor, Sample, Target, Tree, encode, grow, pruning_path
+from skensemble._engine import Sample, Target, encode, grow, pruning_path
+from skensemble.tree._base import OneTree
 from skensemble.tree._interop import passes_for_stock, public_tree
 from skensemble.tree._members import describe_fit, engine_criterion, make_rules
 from skensemble.tree._outputs import (
@@ -23,7 +23,6 @@ from skensemble.tree._outputs import (
     likeliest,
     logarithm,
     multiply_weights,
-    public_sparse,
     read_grid,
     read_regression_target,
     split_outputs,
@@ -37,7 +36,7 @@ from skensemble.tree._parameters import (
 )
 
 
-class BaseDecisionTree(MultiOutputMixin, TreeParameters, Estimator, metaclass=ABCMeta):
+class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCMeta):
     """What classification and regression trees share.
 
     Methods take `check_input` as scikit-learn's do. Input is read in any case, since that is
@@ -48,8 +47,6 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, Estimator, metaclass=AB
     __metadata_request__predict = {"check_input": UNUSED}
 
     splitter: str
-    _schema: Schema
-    _tree: Tree
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -95,51 +92,11 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, Estimator, metaclass=AB
     ) -> tuple[list[np.ndarray] | None, np.ndarray, np.ndarray | None]:
         """The classes of each output, the class codes or values, and the rows' final weights."""
 
-    def _fitted_tree(self) -> Tree:
-        # `check_is_fitted` costs as much as predicting a row, so it only words the error.
-        if "_tree" not in vars(self):
-            check_is_fitted(self, "_tree")
-        return self._tree
-
-    def _read(self, X: Any, check_input: bool = True) -> Any:
-        self._fitted_tree()
-        return self._schema.read(self, X, allow_inf=not check_input)
-
-    def _predictor(self) -> Predictor:
-        trees = [self._fitted_tree()]
-        return self._cached("predictor", trees, lambda: Predictor(trees))
-
-    def _leaf_values(self, X: Any, check_input: bool) -> np.ndarray:
-        return self._predictor().total(self._read(X, check_input))
-
     @property
     def tree_(self) -> Any:
         """The nodes as read-only arrays, in scikit-learn's layout."""
         self._fitted_tree()
         return public_tree(self)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the impurity that the splits remove."""
-        return self._fitted_tree().importances(self._schema.n_features)
-
-    def get_depth(self) -> int:
-        """Return the largest number of splits between the root and a leaf."""
-        return int(self._fitted_tree().max_depth)
-
-    def get_n_leaves(self) -> np.intp:
-        """Return the number of leaves."""
-        return np.intp(self._fitted_tree().n_leaves)
-
-    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """Return the number, in `tree_`, of the leaf that each row of X reaches."""
-        leaves = self._predictor().leaves(self._read(X, check_input))[:, 0]
-        public_ids = self._cached("public_ids", [self._tree], self._tree.public_ids)
-        return public_ids.take(leaves).astype(np.intp, copy=False)
-
-    def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """Return a sparse (n_samples, n_nodes) matrix with ones at the nodes that a row visits."""
-        return public_sparse(self._predictor().decision_path(self._read(X, check_input)))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned copy of the tree, and list the steps by which pruning undoes it.
@@ -153,12 +110,6 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, Estimator, metaclass=AB
         unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
         ccp_alphas, impurities = pruning_path(unpruned._tree)
         return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 @passes_for_stock

@@ -8,19 +8,18 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skensemble._common.base import Estimator, atomic_fit, root_seed
+from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.compat import Interval
 from skensemble._common.params import Param, parameters
 from skensemble._common.schema import Schema, read_training
 from skensemble._common.targets import read_values, read_weights
-from skensemble._engine import LinearLeaves, Predictor, Sample, Target, encode, grow
+from skensemble._engine import LinearLeaves, Sample, Target, encode, grow
+from skensemble.tree._base import OneTree
 from skensemble.tree._interop import public_tree
 from skensemble.tree._members import describe_fit, make_rules
 from skensemble.tree._outline import Outline, binary_outline
-from skensemble.tree._outputs import public_sparse
 from skensemble.tree._parameters import GrowthParameters, TreeParameters
 
 # The time of a search grows with the cube of this.
@@ -51,7 +50,7 @@ _ROWS_A_COEFFICIENT = 3
     ),
 )
 @dataclass(eq=False, repr=False, kw_only=True)
-class LinearTreeRegressor(RegressorMixin, GrowthParameters, Estimator):
+class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
     """A regression tree whose leaves are ridge regressions, split for the error of those fits.
 
     Three things guard against wild fits: the penalty, the least size of a leaf, and a limit on
@@ -77,7 +76,7 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, Estimator):
     >>> from skensemble.tree import LinearTreeRegressor
     >>> X = np.linspace(-1, 1, 64)[:, None]
     >>> tree = LinearTreeRegressor().fit(X, abs(X[:, 0]))
-    >>> tree.get_n_leaves(), tree.predict([[-0.5], [1.5]]).round(2).tolist()
+    >>> int(tree.get_n_leaves()), tree.predict([[-0.5], [1.5]]).round(2).tolist()
     (2, [0.5, 1.5])
     """
 
@@ -90,7 +89,7 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, Estimator):
 
     criterion = "squared_error"
     max_features = None
-    _private_state = (*Estimator._private_state, "_leaf_models", "_scaling")
+    _private_state = (*OneTree._private_state, "_leaf_models", "_scaling")
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -148,40 +147,15 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, Estimator):
             standard = (self._regressors(matrix) / unit - centre) / spread
         return np.nan_to_num(standard).clip(-1e100, 1e100)
 
-    def _read(self, X: Any) -> tuple[Predictor, Any]:
-        check_is_fitted(self, "_tree")
-        predictor = self._cached("predictor", [self._tree], lambda: Predictor([self._tree]))
-        return predictor, self._schema.read(self, X)
-
     def predict(self, X: Any) -> np.ndarray:
         """Return the value of each row's leaf's regression."""
-        predictor, matrix = self._read(X)
-        models = self._leaf_models[predictor.leaves(matrix)[:, 0]]
+        matrix = self._read(X)
+        models = self._leaf_models[self._predictor().leaves(matrix)[:, 0]]
         low, high, intercept = models[:, :3].T
         with np.errstate(over="ignore", invalid="ignore"):
             line = intercept + (models[:, 3:] * self._design(matrix)).sum(axis=1)
             limits = np.nan_to_num([low - (high - low), high + (high - low)])
         return np.fmin(np.fmax(line, limits[0]), limits[1])
-
-    def apply(self, X: Any) -> np.ndarray:
-        """Return the number, in `tree_` and `coef_`, of the leaf that each row of X reaches."""
-        predictor, matrix = self._read(X)
-        return self._tree.public_ids()[predictor.leaves(matrix)[:, 0]]
-
-    def decision_path(self, X: Any) -> Any:
-        """Return a sparse (n_samples, n_nodes) matrix with ones at the nodes that a row visits."""
-        predictor, matrix = self._read(X)
-        return public_sparse(predictor.decision_path(matrix))
-
-    def get_depth(self) -> int:
-        """Return the largest number of splits between the root and a leaf."""
-        check_is_fitted(self, "_tree")
-        return int(self._tree.max_depth)
-
-    def get_n_leaves(self) -> int:
-        """Return the number of leaves."""
-        check_is_fitted(self, "_tree")
-        return int(self._tree.n_leaves)
 
     def _lines(self) -> tuple[np.ndarray, np.ndarray]:
         """The intercepts and slopes in the units of the data, in storage order."""
@@ -197,11 +171,6 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, Estimator):
     @property
     def coef_(self) -> np.ndarray:
         return self._lines()[1][np.argsort(self._tree.public_ids())]
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        check_is_fitted(self, "_tree")
-        return self._tree.importances(self._schema.n_features)
 
     @property
     def tree_(self) -> Any:
@@ -221,11 +190,6 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, Estimator):
             ]
 
         return replace(binary_outline(self), leaf_label=label)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
 
 
 def _scaling(columns: np.ndarray, weight: np.ndarray | None) -> np.ndarray:

@@ -5,23 +5,23 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skensemble._common.base import Estimator, atomic_fit, root_seed
+from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.params import parameters
 from skensemble._common.schema import read_training
 from skensemble._common.targets import class_weights, read_labels, read_weights
 from skensemble._engine import Predictor, Sample, Target, Tree, encode, grow_multiway, inner_nodes
+from skensemble.tree._base import OneTree
 from skensemble.tree._members import describe_fit, engine_criterion, make_rules
 from skensemble.tree._outline import Condition, Outline, binary_outline
-from skensemble.tree._outputs import likeliest, logarithm, multiply_weights, public_sparse
+from skensemble.tree._outputs import likeliest, logarithm, multiply_weights
 from skensemble.tree._parameters import CLASSIFICATION_CRITERION, TreeParameters
 
 
 @parameters(criterion=CLASSIFICATION_CRITERION)
 @dataclass(eq=False, repr=False, kw_only=True)
-class MultiwayTreeClassifier(ClassifierMixin, Estimator):
+class MultiwayTreeClassifier(ClassifierMixin, OneTree):
     """Hunt's algorithm: a test on a categorical feature has one child for each level.
 
     Such a test is scored by the gain over all its children, or by the gain ratio. Numeric tests
@@ -42,7 +42,7 @@ class MultiwayTreeClassifier(ClassifierMixin, Estimator):
     --------
     >>> from skensemble.tree import MultiwayTreeClassifier
     >>> tree = MultiwayTreeClassifier(categorical_features=[0]).fit([[1], [2], [3]], list("aba"))
-    >>> tree.get_depth(), tree.get_n_leaves()
+    >>> tree.get_depth(), int(tree.get_n_leaves())
     (1, 3)
     """
 
@@ -56,7 +56,7 @@ class MultiwayTreeClassifier(ClassifierMixin, Estimator):
     categorical_features: Any = "from_dtype"
     random_state: Any = None
 
-    _private_state = (*Estimator._private_state, "_levels")
+    _private_state = (*OneTree._private_state, "_levels")
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -82,15 +82,9 @@ class MultiwayTreeClassifier(ClassifierMixin, Estimator):
         describe_fit(self, schema, classes, 1)
         return self
 
-    def _read(self, X: Any) -> tuple[Predictor, Any]:
-        check_is_fitted(self, "_tree")
-        predictor = self._cached("predictor", [self._tree], lambda: Predictor([self._tree]))
-        return predictor, self._schema.read(self, X)
-
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each class's share of the weight in each row's leaf."""
-        predictor, matrix = self._read(X)
-        return predictor.total(matrix)
+        return self._leaf_values(X, check_input=True)
 
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithm of `predict_proba`."""
@@ -100,30 +94,19 @@ class MultiwayTreeClassifier(ClassifierMixin, Estimator):
         """Return the label with the most weight in each row's leaf."""
         return likeliest(self.predict_proba(X), self.classes_)
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Return the number of each row's leaf, as the exporters show it."""
-        predictor, matrix = self._read(X)
-        return self._numbering()[1][predictor.leaves(matrix)[:, 0]]
+        leaves = self._predictor().leaves(self._read(X, check_input))
+        return self._numbering()[1][leaves[:, 0]]
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Return a sparse (n_samples, n_nodes) matrix with ones at the nodes that a row visits."""
-        predictor, matrix = self._read(X)
-        shown = self._tree.public_ids()[self._numbering()[0]]
-        return public_sparse(predictor.decision_path(matrix)[:, shown])
+        shown = self._numbering()[0]
+        return super().decision_path(X, check_input)[:, self._tree.public_ids()[shown]]
 
     def get_depth(self) -> int:
         """Return the largest number of tests between the root and a leaf."""
         return int(self._outline().heights[0]) - 1
-
-    def get_n_leaves(self) -> int:
-        """Return the number of leaves."""
-        check_is_fitted(self, "_tree")
-        return int(self._tree.n_leaves)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        check_is_fitted(self, "_tree")
-        return self._tree.importances(self._schema.n_features)
 
     def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
         """The stored nodes that users see, in preorder, and the number of each stored node."""
@@ -163,11 +146,6 @@ class MultiwayTreeClassifier(ClassifierMixin, Estimator):
             condition=condition,
             **{name: getattr(binary, name)[shown] for name in statistics},
         )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
 
 
 def _levels_of_nodes(tree: Tree, matrix: Any, weight: np.ndarray | None) -> np.ndarray:

@@ -19,7 +19,11 @@ ROUTES = {
     "counted": [(plan, "CELLS_A_ROW", 1e9), (plan, "MOSTLY_ZERO", -1), (plan, "BLOCK_COST", 0)],
     "small blocks": [(plan, "BLOCK", 24), (plan, "BLOCK_COST", 0), (classes, "_WORTH_A_LAYOUT", 0)],
     "sparse": [(nonzeros, "CELLS_AN_ENTRY", 0)],
-    "nonzeros": [(plan, "MOSTLY_ZERO", 1), (plan, "BLOCK_COST", 0), (nonzeros, "CELLS_AN_ENTRY", 1e9)],
+    "nonzeros": [
+        (plan, "MOSTLY_ZERO", 1),
+        (plan, "BLOCK_COST", 0),
+        (nonzeros, "CELLS_AN_ENTRY", 1e9),
+    ],
     "segments": [(drawn, "PADDED_BELOW", 0)],
 }
 

@@ -119,7 +119,9 @@ def test_an_outlier_does_not_erase_the_other_gradients():
 
 def test_skipping_the_usual_bins_changes_no_tree():
     rng = np.random.default_rng(0)
-    X = np.column_stack([np.eye(9)[rng.integers(0, 9, 500)], 1 - np.eye(6)[rng.integers(0, 6, 500)]])
+    X = np.column_stack(
+        [np.eye(9)[rng.integers(0, 9, 500)], 1 - np.eye(6)[rng.integers(0, 6, 500)]]
+    )
     X[rng.random(X.shape) < 0.01] = np.nan
     gradient = rng.normal(size=(1, 500))
     dense, stored = (

@@ -109,7 +109,11 @@ def test_routes_agree_on_data_that_fills_many_blocks(n_classes, splitter):
     """Only large frontiers overflow the node bits of a key, or mix routes within a depth."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(25_000, 6)) * [1e4, 1e4, 30, 3, 1, 0.4]
-    X = X.round().astype(np.float32) if n_classes == 2 else np.where([0, 0, 1, 1, 1, 1], X.round(), X)
+    X = (
+        X.round().astype(np.float32)
+        if n_classes == 2
+        else np.where([0, 0, 1, 1, 1, 1], X.round(), X)
+    )
     y = np.sin(X).sum(axis=1, keepdims=True) + rng.normal(size=(len(X), 1))
     target = Target("squared_error", y)
     if n_classes:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skensemble._engine.bags import Bags, _inverse_distribution, draw_features
 from skensemble.ensemble._bagged import bag_size
-from skensemble.ensemble._bags import Bags, _inverse_distribution, draw_features
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
+from skensemble._engine import bagged
 from skensemble.ensemble import (
     BaggingRegressor,
     ExtraTreesRegressor,
@@ -64,7 +65,7 @@ def test_threads_may_share_a_model():
 
 def test_an_interrupt_leaves_no_half_model(monkeypatch):
     warm = RandomForestRegressor(2, warm_start=True).fit(X, Y)
-    expected, grow, calls = warm.predict(X), _growing.grow, []
+    expected, grow, calls = warm.predict(X), bagged.grow, []
 
     def interrupt_every_second_batch(*args):
         calls.append(None)
@@ -73,7 +74,7 @@ def test_an_interrupt_leaves_no_half_model(monkeypatch):
         return grow(*args)
 
     monkeypatch.setattr(_growing, "batch_size", lambda *args: 1)
-    monkeypatch.setattr(_growing, "grow", interrupt_every_second_batch)
+    monkeypatch.setattr("skensemble._engine.bagged.grow", interrupt_every_second_batch)
     cold = RandomForestRegressor(5)
     for model in (cold, warm.set_params(n_estimators=5)):
         with pytest.raises(KeyboardInterrupt):

@@ -152,12 +152,14 @@ def _at(items: list[Any], position: int) -> Any:
     return items[position]
 
 
-def _random_state(key: np.ndarray, position: int, *gauss: Any) -> np.random.RandomState:
+def _random_state(
+    key: np.ndarray, position: int, has_gauss: int, gauss: float
+) -> np.random.RandomState:
     # NumPy would read outside the key, or draw zeros for ever.
     if key.shape != (_MT19937_WORDS,) or not 0 <= position <= _MT19937_WORDS or not key[1:].any():
         raise ValueError("The state of a random generator is invalid.")
     generator = np.random.RandomState(0)
-    generator.set_state(("MT19937", key, position, *gauss))
+    generator.set_state(("MT19937", key, position, has_gauss, gauss))
     return generator
 
 

@@ -38,7 +38,7 @@ _NAMES_BY_MODULE = {
         *_pair("AdaBoost", "GradientBoosting", "HistGradientBoosting"),
         *("IsolationForest", "RandomTreesEmbedding", "QuantileForestRegressor"),
     ],
-    "skensemble.ensemble._bags": ["Bags"],
+    "skensemble._engine.bags": ["Bags"],
     "skensemble._common.schema": ["Schema"],
     "skensemble._losses": [
         *("SquaredError", "AbsoluteError", "Pinball", "Huber", "Poisson", "Gamma", "Tweedie"),

@@ -129,7 +129,11 @@ class ClassCriterion(Criterion):
             self.impurity = (self.total * self.total - squares) / self.total / self.total
         else:
             self.impurity = self.risk(np.ascontiguousarray(self.weights.T) / self.total, False)
-        value = self.weights.astype(narrowest(int(self.total.max()))) if self.has_counts else self.weights
+        value = (
+            self.weights.astype(narrowest(int(self.total.max())))
+            if self.has_counts
+            else self.weights
+        )
         return Measures(self.total, self.impurity, value, self.n_present >= len(self.edges))
 
     def values(self, measured: Array, weight: Array) -> Array:
@@ -186,7 +190,9 @@ class ClassCriterion(Criterion):
         if not self.has_counts:
             return _RealScorer(self, nodes, labels, weight, total, impurity, n_classes, detail)
         if is_packed:
-            return self._packed_scorer((weights[:, 1] << 32) + total.astype(np.int64), kinds, impurity)
+            return self._packed_scorer(
+                (weights[:, 1] << 32) + total.astype(np.int64), kinds, impurity
+            )
         return _CountScorer(self, kinds, labels[0], weights, impurity * total, detail)
 
     def _packed_scorer(self, totals: Array, kinds: Array, impurity: Array) -> Scorer:
@@ -200,7 +206,9 @@ class ClassCriterion(Criterion):
         n_nodes, n_present = len(nodes.index), gather(self.n_present, nodes.index)
         node = owners(n_present)
         local = np.arange(len(node)) - gather(starts_of(n_present), node)
-        cells = gather(self.present, gather(starts_of(self.n_present), nodes.index).repeat(n_present) + local)
+        cells = gather(
+            self.present, gather(starts_of(self.n_present), nodes.index).repeat(n_present) + local
+        )
         kept = np.zeros(n_nodes * n_kept, self.weights.dtype)
         kept[node * n_kept + local] = gather(self.weights, cells)
         first_cell = np.arange(0, n_nodes * self.n_values, self.n_values)
@@ -282,7 +290,9 @@ class _CountScorer(_ClassScorer):
     ) -> None:
         self.criterion, self.kinds, self._bytes = criterion, kinds, counter_bytes
         self._n_classes, self.totals = counts.shape[1], _pack(counts, counter_bytes)
-        self.table, self._nonzero = _counter_table(self._n_classes, counter_bytes, criterion.count_bits)
+        self.table, self._nonzero = _counter_table(
+            self._n_classes, counter_bytes, criterion.count_bits
+        )
         self._n_words, self._labels = len(self.table), labels
         self.set_risk(risk)
 
@@ -318,13 +328,17 @@ class _CountScorer(_ClassScorer):
         """As `gini`, on the counters where they lie. Sums of small squares are exact in float32."""
         counters = self._counters(words)
         a_word = counters.shape[-1]
-        squares = counters.astype(np.float32 if self._bytes == 1 else np.float64)
+        squares: Array = counters.astype(np.float32 if self._bytes == 1 else np.float64)
         squares *= squares
         squares = squares.sum(axis=0) if len(squares) > 1 else squares[0]
         # Multiplying by a one in each counter adds them all up in the highest.
         ones = np.uint64((2**64 - 1) // (2 ** (8 * self._bytes) - 1))
         total = words[: self._n_words].sum(axis=0) if self._n_words > 1 else words[0]
-        total = ((total.view(np.uint64) * ones) >> (64 - 8 * self._bytes)).view(np.int64).astype(np.float64)
+        total = (
+            ((total.view(np.uint64) * ones) >> (64 - 8 * self._bytes))
+            .view(np.int64)
+            .astype(np.float64)
+        )
         risk = total * total
         risk -= (squares @ np.ones(a_word, squares.dtype)).reshape(total.shape)
         risk /= total

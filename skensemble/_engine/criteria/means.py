@@ -38,7 +38,11 @@ class SquaredError(RealCriterion):
     """Sums of deviations from the node's mean, so that an offset of the target costs nothing."""
 
     def measure(self, frontier: Frontier) -> Measures:
-        y, weight, total = gather(self.y, frontier.kinds, 1), None, frontier.sizes.astype(np.float64)
+        y, weight, total = (
+            gather(self.y, frontier.kinds, 1),
+            None,
+            frontier.sizes.astype(np.float64),
+        )
         if not self.is_unweighted:
             weight = gather(self.weight, frontier.kinds)
             total = frontier.sum(weight)
@@ -76,7 +80,9 @@ class SquaredError(RealCriterion):
         return layout + len(self.y)
 
     def weights(self, nodes: Selection) -> Array:
-        return np.ones(len(nodes.entries)) if self.row_weight is None else nodes.pick(self.row_weight)
+        return (
+            np.ones(len(nodes.entries)) if self.row_weight is None else nodes.pick(self.row_weight)
+        )
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         bits = 62 - _COUNT_BITS if layout == _PACKED else 61
@@ -147,7 +153,7 @@ class PoissonCriterion(SquaredError):
     def measure(self, frontier: Frontier) -> Measures:
         measures = super().measure(frontier)
         mean = frontier.spread(np.maximum(self.mean, _TINY))
-        deviance = (_xlog(self.row_y, mean) - (self.row_y - mean))
+        deviance = _xlog(self.row_y, mean) - (self.row_y - mean)
         deviance *= 1 if self.row_weight is None else self.row_weight
         self.impurity = np.maximum(frontier.sum(deviance).mean(axis=0) / self.total, 0)
         measures.impurity = self.impurity

@@ -38,7 +38,10 @@ class Layout:
         width, n_numeric = cells.width[column], len(numeric) + len(again)
         self.n_cells, self.n_cuts = int(width.sum()), int(width[:n_numeric].sum())
         self.starts, self.level_widths = starts_of(width)[:n_numeric], width[n_numeric:]
-        self.level_starts, self.is_wide = starts_of(self.level_widths), self.level_widths > FEW_LEVELS + 1
+        self.level_starts, self.is_wide = (
+            starts_of(self.level_widths),
+            self.level_widths > FEW_LEVELS + 1,
+        )
         self.smoothing = (_SMOOTHING_ROWS * self.is_wide).repeat(self.level_widths)
         self.column = column.repeat(width)
         self.missing_left = np.zeros(self.n_cells, bool)
@@ -130,9 +133,11 @@ def cut_gains(left: Array, totals: Array, limits: Limits, column: Array) -> Arra
             gain, right, whole = (g * g / h for g, h in sides)
         else:
             assert limits.direction is not None
-            values = [steps(*side, bounds[..., None]) for side in sides]
+            values = [steps(g, h, bounds[..., None]) for g, h in sides]
             valid &= gather(limits.direction, column) * (values[1] - values[0]) >= 0
-            gain, right, whole = (-v * (2 * g + h * v) for v, (g, h) in zip(values, sides, strict=True))
+            gain, right, whole = (
+                -v * (2 * g + h * v) for v, (g, h) in zip(values, sides, strict=True)
+            )
         gain += right
         gain -= whole
         bits = np.int64
@@ -179,7 +184,9 @@ class _Levels:
         gains = cut_gains(self._left, totals, limits, layout.column[layout.n_cuts :])
         self._sizes = np.add.reduceat(is_present, starts, axis=1, dtype=np.intp)
         if layout.is_wide.any():
-            explained = np.add.reduceat(deviation * deviation / np.maximum(own[:, 1], 1), starts, axis=1)
+            explained = np.add.reduceat(
+                deviation * deviation / np.maximum(own[:, 1], 1), starts, axis=1
+            )
             credit = np.fmax(1 - chance_freedom(self._sizes) * noise / explained, ~layout.is_wide)
             gains *= credit.astype(gains.dtype).repeat(widths, axis=1)
         self.gain, self._last = _best(gains, totals)
@@ -189,7 +196,9 @@ class _Levels:
         layout, last = self._layout, self._last[node]
         slot = layout.level_starts.searchsorted(last, side="right") - 1
         start = layout.level_starts[slot]
-        bins = self._order[node, start : start + self._sizes[node, slot]] - (node * self._order.shape[1] + start)
+        bins = self._order[node, start : start + self._sizes[node, slot]] - (
+            node * self._order.shape[1] + start
+        )
         first, second = bins[: last + 1 - start].tolist(), bins[last + 1 - start :].tolist()
         left, total = self._left[node, :, last], self._totals[node]
         # Unlisted levels follow the missing ones or, if the node has none, the larger side.

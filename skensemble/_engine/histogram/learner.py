@@ -69,7 +69,9 @@ class HistogramLearner(Binned):
         super().__init__(X, n_levels, rules, max_bins, weight, n_threads)
         self._min_hessian = rules.min_hessian * _typical_weight(weight)
         entries = min(self.n_rows, TIGHT_ROWS) * self.bins.entries_a_row
-        self._may_be_tight = _TIGHT_FROM_ROWS <= self.n_rows < 2**24 and entries > self.layout.n_cells
+        self._may_be_tight = (
+            _TIGHT_FROM_ROWS <= self.n_rows < 2**24 and entries > self.layout.n_cells
+        )
         self._set_weight(None)
 
     def _set_weight(self, weight: Array | None) -> None:

@@ -111,7 +111,9 @@ class Round:
         return left, right
 
     def _search_roots(self, roots: list[Node], rows: Rows) -> None:
-        histograms = np.empty((len(roots), len(self.words.fields), self.layout.n_cells), self.words.dtype)
+        histograms: Array = np.empty(
+            (len(roots), len(self.words.fields), self.layout.n_cells), self.words.dtype
+        )
         self.data.summer.fill(histograms, self.words, [(root.tree, rows) for root in roots])
         first_column = histograms[..., : self.cells.width[0]]
         totals = first_column[..., -1] if self.layout.n_cuts else first_column.sum(axis=-1)
@@ -121,12 +123,13 @@ class Round:
 
     def _search_children(self, parents: list[Node]) -> None:
         """Sum the smaller child of each parent; the other is the difference."""
-        pairs = [(a, b) if a.sums[2] <= b.sums[2] else (b, a) for a, b in (p.children or () for p in parents)]
+        children = (parent.children for parent in parents if parent.children)
+        pairs = [(a, b) if a.sums[2] <= b.sums[2] else (b, a) for a, b in children]
         order = sorted(range(len(pairs)), key=lambda number: not self._may_split(pairs[number][0]))
         parents, pairs = [parents[number] for number in order], [pairs[number] for number in order]
         wanted = [(small.tree, small.rows[: int(small.sums[2])]) for small, _ in pairs]
         shape = 2 * len(parents), len(self.words.fields), self.layout.n_cells
-        histograms = np.empty(shape, self.words.dtype)
+        histograms: Array = np.empty(shape, self.words.dtype)
         of_small = histograms[len(parents) :]
         self.data.summer.fill(of_small, self.words, wanted)
         for number, (parent, (small, large)) in enumerate(zip(parents, pairs, strict=True)):
@@ -134,7 +137,9 @@ class Round:
             np.subtract(parent.histogram, of_small[number], out=histograms[number])
             parent.histogram, small.squares = None, self._squares(*wanted[number])
             large.squares = parent.squares - small.squares
-        nodes = [large for _, large in pairs] + [small for small, _ in pairs if self._may_split(small)]
+        nodes = [large for _, large in pairs] + [
+            small for small, _ in pairs if self._may_split(small)
+        ]
         self._search(nodes, histograms[: len(nodes)])
 
     def _squares(self, tree: int, rows: Rows) -> float:
@@ -157,7 +162,9 @@ class Round:
         if rules.monotonic is not None:
             limits.direction = rules.monotonic[self.cells.feature]
             limits.bounds = np.array([(node.lower, node.upper) for node in nodes]).T
-        found = self._best_cuts(nodes, histograms, np.array([node.sums for node in nodes], histograms.dtype), limits)
+        found = self._best_cuts(
+            nodes, histograms, np.array([node.sums for node in nodes], histograms.dtype), limits
+        )
         cuts = zip(
             nodes, found.gain.tolist(), found.cell.tolist(), found.left.tolist(), strict=True
         )

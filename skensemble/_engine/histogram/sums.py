@@ -65,7 +65,9 @@ class Summer:
                 more = words.unpack(
                     self._sum(words, [(tree, rows[at : at + most]) for at in starts])
                 )
-                histograms[number] += more.sum(axis=0, dtype=more.dtype) if len(more) > 1 else more[0]
+                histograms[number] += (
+                    more.sum(axis=0, dtype=more.dtype) if len(more) > 1 else more[0]
+                )
         return histograms
 
     def _sum(self, words: Words, nodes: Sequence[tuple[int, Rows]]) -> Array:
@@ -88,7 +90,9 @@ class Summer:
                     if bins.skipped is not None:
                         totals[number, word] += vector[: len(some)].sum()
         if bins.skipped is not None:  # those cells get what the others leave of the totals
-            sums[..., bins.skipped] += totals[..., None] - np.add.reduceat(sums, bins.cells.first, -1)
+            sums[..., bins.skipped] += totals[..., None] - np.add.reduceat(
+                sums, bins.cells.first, -1
+            )
         else:
             totals = sums[..., : bins.cells.width[0]].sum(axis=-1)
         if layout.source is not None:

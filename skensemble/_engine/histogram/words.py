@@ -81,7 +81,9 @@ def pack(
     if hessian is None:
         fields = (0, count_bits, 0), count, count
         fine = min(63 - count_bits, _EXACT_BITS), _UNITS, np.float64
-        for bits, least, dtype in [(_NARROW_BITS, _TIGHT_UNITS, np.int32), fine][not may_be_tight :]:
+        for bits, least, dtype in [(_NARROW_BITS, _TIGHT_UNITS, np.int32), fine][
+            not may_be_tight :
+        ]:
             if g.is_resolved(unit := g.unit(bits, n_rows), least, probe):
                 words = g.quantized(unit)
                 words <<= count_bits
@@ -90,8 +92,12 @@ def pack(
         hessian = np.ones_like(gradient)
     h = _Statistic(hessian, hessian)
     if may_be_tight:
-        g_unit, h_unit = (np.maximum(s.unit(25, TIGHT_ROWS), s.unit(_NARROW_BITS, n_rows)) for s in (g, h))
-        if g.is_resolved(g_unit, _TIGHT_UNITS, probe) and h.is_resolved(h_unit, _TIGHT_UNITS, probe):
+        g_unit, h_unit = (
+            np.maximum(s.unit(25, TIGHT_ROWS), s.unit(_NARROW_BITS, n_rows)) for s in (g, h)
+        )
+        if g.is_resolved(g_unit, _TIGHT_UNITS, probe) and h.is_resolved(
+            h_unit, _TIGHT_UNITS, probe
+        ):
             words = g.quantized(g_unit)
             words <<= 25
             words += h.quantized(h_unit, least=1)

@@ -42,7 +42,11 @@ class Block:
     @property
     def is_unconstrained(self) -> bool:
         rules = self.round.rules
-        return rules.min_samples_leaf == 1 and self.round.min_weight is None and rules.monotonic is None
+        return (
+            rules.min_samples_leaf == 1
+            and self.round.min_weight is None
+            and rules.monotonic is None
+        )
 
     def by_pair(self, per_slot: Array) -> Array:
         """Flatten an array shaped like `features` to one element a pair."""

@@ -54,7 +54,7 @@ def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits
     if low.dtype.kind == "u":  # codes; raw values have only one cut a feature
         preference <<= 31
         preference += low
-    last = np.iinfo(np.int64).max
+    last = 2**63 - 1
     if len(finalists) > 1:
         score, best = joined("score"), np.zeros(len(seeds))
         np.maximum.at(best, node, score)

@@ -31,7 +31,9 @@ def drawn_thresholds(
     np.copyto(threshold, least, where=threshold >= most)
     if has_missing is None:
         return threshold, np.zeros(threshold.shape, bool)
-    return threshold, has_missing & (least < most) & (bits & 1).astype(bool)
+    is_flat = least == most
+    threshold[is_flat & has_missing] = np.inf  # a threshold on a value would not survive float32
+    return threshold, has_missing & ~is_flat & (bits & 1).astype(bool)
 
 
 def search_drawn(block: Block, reader: Reader) -> None:
@@ -39,6 +41,7 @@ def search_drawn(block: Block, reader: Reader) -> None:
     is_small = int(nodes.sizes.max()) < PADDED_BELOW
     rows = _Padded(block) if is_small else _Segments(block, reader)
     values = rows.values
+    extremes: tuple[np.ufunc, np.ufunc]
     extremes = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)
     least, most = (rows.reduce(e, values).astype(np.float64, copy=False) for e in extremes)
     is_missing = np.isnan(values) if encoded.any_missing else None
@@ -47,7 +50,7 @@ def search_drawn(block: Block, reader: Reader) -> None:
     threshold, missing_left = drawn_thresholds(least, most, has_missing, bits)
     low = _at_most(threshold, values.dtype)
     is_left, valid = values <= rows.spread(low), least < most
-    if is_missing is not None:
+    if is_missing is not None and has_missing is not None:
         is_left |= is_missing & rows.spread(missing_left)
         valid |= has_missing & (least == most)
     cuts = CutGrid(rows.left_sums(is_left), valid)

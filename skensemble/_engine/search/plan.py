@@ -143,7 +143,9 @@ class Search:
         for start, stop in zip(edges, edges[1:], strict=False):
             layout = int(layouts[order[start]])
             budget = 3 * BLOCK // (2 + self.criterion.n_words(layout))
-            for part in chunks(costs[start:stop], max(budget, _LEAST_ROWS * n_slots * (not self.is_sparse))):
+            for part in chunks(
+                costs[start:stop], max(budget, _LEAST_ROWS * n_slots * (not self.is_sparse))
+            ):
                 yield index[start:stop][part], layout
 
     def _route(self, block: Block) -> None:
@@ -163,7 +165,9 @@ class Search:
         if self.rules.monotonic is not None and n_rows * len(routes) > BLOCK_COST:
             routes = routes + 4 * gather(self.rules.monotonic, block.features).any(axis=1)
         for route in set(routes.tolist()):
-            for part in _parts(block, routes == route, slots_a_part * (3 if route & _NONZEROS else 1)):
+            for part in _parts(
+                block, routes == route, slots_a_part * (3 if route & _NONZEROS else 1)
+            ):
                 codes = self.reader.read(part.columns, nodes)
                 if route & _NONZEROS:
                     assert isinstance(encoded, DenseColumns)
@@ -179,7 +183,11 @@ class Search:
         """Pick the cheapest route for each slot of a block of dense columns."""
         encoded, nodes, n_slots = self.encoded, block.nodes, len(block.columns)
         n_rows, n_nodes = len(nodes.entries), len(nodes.sizes)
-        if not isinstance(encoded, DenseColumns) or not self.criterion.is_additive or n_rows * n_slots <= BLOCK_COST:
+        if (
+            not isinstance(encoded, DenseColumns)
+            or not self.criterion.is_additive
+            or n_rows * n_slots <= BLOCK_COST
+        ):
             return np.zeros(n_slots, np.intp)
         if block.columns.shape[1] > 1 and n_rows > _ROWS_TO_ORDER * n_nodes:
             # With each node's slots in order of width, one wide column spoils only one slot.

@@ -102,7 +102,9 @@ def search_ordered(block: Block, pair: Array, codes: Array, sums: Array) -> None
         finished = gather(pair, lasts)
         finished -= finished // n_nodes * n_nodes
         restart = sums[0] if len(sums) == 1 else sums  # one axis indexes faster
-        restart[..., lasts + 1] -= gather(block.scorer.totals, finished, 1).reshape(*restart.shape[:-1], -1)
+        restart[..., lasts + 1] -= gather(block.scorer.totals, finished, 1).reshape(
+            *restart.shape[:-1], -1
+        )
         left = gather(sums.cumsum(axis=1, out=sums), after, 1)
         search_thresholds(block, CutList(left, gather(pair, after), n_nodes), codes, after)
 

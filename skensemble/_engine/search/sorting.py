@@ -43,8 +43,14 @@ def search_sorted(block: Block, codes: Array, needs_members: bool) -> None:
     if encoded.any_missing:
         missing_code = gather(encoded.scales.missing_code, block.columns).astype(codes.dtype)
         if (gather(codes, lasts, 1) == missing_code).any():
-            is_missing = codes == (missing_code if missing_code.shape[1] == 1 else nodes.spread(missing_code))
-    if is_missing is None and block.is_unconstrained and (labels := scorer.labels(source)) is not None:
+            is_missing = codes == (
+                missing_code if missing_code.shape[1] == 1 else nodes.spread(missing_code)
+            )
+    if (
+        is_missing is None
+        and block.is_unconstrained
+        and (labels := scorer.labels(source)) is not None
+    ):
         _drop_inner_cuts(is_cut, is_inner, labels)
     _search_ascending(block, codes, words, is_cut, missing_left=False)
     if is_missing is not None:
@@ -58,7 +64,9 @@ def search_sorted(block: Block, codes: Array, needs_members: bool) -> None:
         _search_ascending(block, codes, words, is_cut, missing_left=True)
 
 
-def _search_ascending(block: Block, codes: Array, left: Array, is_cut: Array, missing_left: bool) -> None:
+def _search_ascending(
+    block: Block, codes: Array, left: Array, is_cut: Array, missing_left: bool
+) -> None:
     nodes, n_cuts = block.nodes, np.count_nonzero(is_cut)
     if n_cuts > (_GRID_SHARE + block.scorer.is_dear * 0.45) * is_cut.size:
         cuts: Cuts = CutGrid(left, is_cut, nodes.sizes, nodes.starts)
@@ -103,7 +111,9 @@ def _sort_rows(block: Block, codes: Array, code_bits: int) -> tuple[Array, Array
     rest |= payload.astype(dtype)
     keys |= rest
     wanted = _ROWS_A_SORT * 16 * n_nodes // (n_rows * min(len(codes), 16))
-    nodes_a_sort = 1 << min(node_bits, wanted.bit_length())  # a power of two, as they overflow at one
+    nodes_a_sort = 1 << min(
+        node_bits, wanted.bit_length()
+    )  # a power of two, as they overflow at one
     edges = [*nodes.starts[::nodes_a_sort].tolist(), n_rows]
     for start, stop in zip(edges, edges[1:], strict=False):
         keys[:, start:stop].sort()
