@@ -64,21 +64,21 @@ def _fits(sets, family, peers, members=None, effort=0, rows=(0, np.inf), cores=1
 
 
 for name, title, *settings in [
-    ("forest", "Random forest fit", "RandomForest", (STOCK, "Intel"), 100, 2e7),
+    ("forest", "Random forest fit", "RandomForest", (STOCK, "Intel"), 100, 1.2e7),
     ("tree", "Single tree fit, from 5k rows", "DecisionTree", (STOCK,), None, 0, (5000, np.inf)),
     ("tiny", "Single tree fit, up to 500 rows", "DecisionTree", (STOCK,), None, 0, (0, 500)),
-    ("extra", "Extra trees fit", "ExtraTrees", (STOCK,), 100, 2e7),
+    ("extra", "Extra trees fit", "ExtraTrees", (STOCK,), 100, 1e7),
     ("bagging", "Bagging fit", "Bagging", (STOCK,), 10, 1e7),
     ("adaboost", "AdaBoost fit", "AdaBoost", (STOCK,), 50, 6e7),
-    ("gradient", "Gradient boosting fit", "GradientBoosting", (STOCK,), 100, 4e7),
-    ("histogram", "Histogram boosting fit", HISTOGRAM, BOOSTERS, 100, 3e8, (5000, np.inf)),
+    ("gradient", "Gradient boosting fit", "GradientBoosting", (STOCK,), 100, 3e7),
+    ("histogram", "Histogram boosting fit", HISTOGRAM, BOOSTERS, 100, 2e8, (5000, np.inf)),
     (
         "histogram2",
         "Histogram boosting fit, two cores",
         HISTOGRAM,
         BOOSTERS[:1],
         100,
-        3e8,
+        2e8,
         (5000, np.inf),
         2,
     ),

@@ -102,12 +102,12 @@ class Reader:
     def _scan_rows(
         self, columns: SparseColumns, wanted: Array, nodes: Nodes, positions: Array
     ) -> tuple[Array, Array, Array]:
-        (n_slots, n_nodes), found = wanted.shape, columns.by_row[gather(nodes.rows, positions)]
-        node, counts, column = (
-            gather(owners(nodes.sizes), positions),
-            np.diff(found.indptr),
-            found.indices,
-        )
+        (n_slots, n_nodes), stored = wanted.shape, columns.by_row
+        rows, node = gather(nodes.rows, positions), gather(owners(nodes.sizes), positions)
+        first = gather(stored.indptr, rows).astype(np.intp)
+        counts = gather(stored.indptr, rows + 1) - first
+        entry = ranges(first, counts)
+        column = gather(stored.indices, entry)
         if n_slots == 1:
             hits = where(column == gather(wanted, node).repeat(counts))
         else:
@@ -119,7 +119,7 @@ class Reader:
         pair = gather(node, row)
         if n_slots > 1:
             pair += (gather(slot, hits).astype(np.intp) - 1) * n_nodes
-        return pair, gather(positions, row), gather(found.data, hits)
+        return pair, gather(positions, row), gather(stored.data, gather(entry, hits))
 
 
 def _read_one_by_one(codes: Array, wanted: Array, nodes: Nodes) -> Array:

@@ -13,9 +13,10 @@ from skensemble._engine.bagged import Growth, grow_batch, isolate_batch, no_targ
 from skensemble._engine.bags import Bags, with_features
 
 # In units of `_work`, of which a core does about 1e8 a second. Below the first, a second worker
-# costs more than it saves. Processes take a second to start, but do not queue for the GIL.
+# costs more than it saves. Processes take a second to start, but do not queue for the GIL, which
+# a fit holds for about a quarter of its time: two threads hardly feel that, and more do.
 _MIN_WORK_FOR_THREADS = 5e7
-_MIN_WORK_FOR_PROCESSES = 6e8
+_MIN_WORK_FOR_PROCESSES, _MIN_WORK_FOR_TWO_PROCESSES = 2e8, 6e8
 
 # Isolation trees that share one table of drawn rows. Each gets a weight for each row of the table,
 # so the cost of a batch has a term that is quadratic in this.
@@ -28,7 +29,8 @@ def choose_workers(n_jobs: int | None, work: float) -> tuple[int | None, Prefere
         return n_jobs, None
     if work < _MIN_WORK_FOR_THREADS:
         return 1, None
-    return n_jobs, "threads" if work < _MIN_WORK_FOR_PROCESSES else "processes"
+    least = _MIN_WORK_FOR_TWO_PROCESSES if n_workers(n_jobs) == 2 else _MIN_WORK_FOR_PROCESSES
+    return n_jobs, "threads" if work < least else "processes"
 
 
 def _work(n_trees: int, n_rows: int, rules: Rules) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from skensemble.persistence._archive import open_zip
 
-_INSTALL = 'pip install "skensemble[skops]"'
+_INSTALL = "pip install skops"
 
 
 class ForeignError(ValueError):

@@ -132,11 +132,12 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
             feature, code = int(tree.feature[test[stored]]), self._levels[stored]
             if not np.isnan(tree.threshold[test[stored]]):
                 return binary.condition(stored)
-            if code < 0:
+            levels = schema.levels[feature]
+            if code < 0 or levels is None:
                 return Condition(feature, "is missing", None, True)
             takes_missing = bool(is_last[stored])
             mention = takes_missing and bool(schema.has_missing[feature])
-            return Condition(feature, "=", (schema.levels[feature][code],), takes_missing, mention)
+            return Condition(feature, "=", (levels[code],), takes_missing, mention)
 
         statistics = ("n_samples", "weight", "impurity", "value")
         return replace(

@@ -206,7 +206,7 @@ def committee_with_strangers():
 
 
 def test_foreign_members_are_refused_by_name_without_skops(path, without_skops):
-    with pytest.raises(TypeError, match=r"GaussianNB.*StandardScaler.*skensemble\[skops\]"):
+    with pytest.raises(TypeError, match=r"GaussianNB.*StandardScaler.*pip install skops"):
         save(committee_with_strangers()[0], path)
     assert not path.exists()
 

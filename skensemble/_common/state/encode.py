@@ -16,7 +16,7 @@ from skensemble._engine.storage import narrow, pack
 from skensemble._engine.tree import Tree
 
 PLAIN_KINDS = "biufcmMSU"
-_SEQUENCES = {tuple: "tuple", set: "set", frozenset: "frozenset"}
+_SEQUENCES: dict[type, str] = {tuple: "tuple", set: "set", frozenset: "frozenset"}
 _MAPPINGS: dict[type, str] = {dict: "dict", Bunch: "bunch"}
 _MIN_REPEATS = 4
 _MIN_CODED, _MAX_CODES = 1024, 256

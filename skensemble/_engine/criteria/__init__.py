@@ -1,7 +1,8 @@
 """The criteria: how nodes are measured and cuts are scored."""
 
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
-from skensemble._engine.criteria.classes import CLASS_RISKS, ClassCriterion
+from skensemble._engine.criteria.class_risks import CLASS_RISKS
+from skensemble._engine.criteria.classes import ClassCriterion
 from skensemble._engine.criteria.linear import LinearError
 from skensemble._engine.criteria.means import IsolationCriterion, PoissonCriterion, SquaredError
 from skensemble._engine.criteria.medians import AbsoluteError

@@ -51,16 +51,17 @@ class DenseBins:
             width = max(int((bins[:, rows] != usual).sum(axis=0).max()) for rows in parts)
         self.skipped = cells.first + usual[:, 0] if width < _WORTH_SKIPPING * n_columns else None
         width = n_columns if self.skipped is None else width
-        self._by_row = np.empty((n_rows, width), narrowest(cells.n_cells))
+        dtype = bins.dtype if self.skipped is None else narrowest(cells.n_cells)
+        self._by_row = np.empty((n_rows, width), dtype)  # bins, or cells if some are skipped
         for rows in parts:
-            own = bins[:, rows].T + cells.first.astype(self._by_row.dtype)
             if self.skipped is None:
-                self._by_row[rows] = own
+                self._by_row[rows] = bins[:, rows].T
                 continue
+            own = bins[:, rows].T + cells.first.astype(dtype)
             is_listed = own != self.skipped
             self._by_row[rows] = self.skipped[:width]  # padding, whose sums are thrown away
             self._by_row[rows][np.arange(width) < is_listed.sum(axis=1)[:, None]] = own[is_listed]
-        self.entries_a_row, self._pointers = float(width), np.zeros(0, np.int32)
+        self.entries_a_row, self._pattern = float(width), (np.zeros(0, np.int32),) * 2
 
     def column(self, column: int) -> Array:
         bins: Array = self._by_column[column]
@@ -68,11 +69,16 @@ class DenseBins:
 
     def rows(self, rows: Array | slice) -> tuple[Array, Array]:
         """Return the cells of some rows, one row after another, and where each row's end."""
-        cells = self._by_row[rows] if isinstance(rows, slice) else gather(self._by_row, rows, 0)
-        ends = self._pointers  # read once, since threads share this object
-        if len(ends) < len(cells):
-            ends = self._pointers = np.arange(1, len(cells) + 1, dtype=np.int32) * cells.shape[1]
-        return cells.astype(np.int32).ravel(), ends[: len(cells)]
+        own = self._by_row[rows] if isinstance(rows, slice) else gather(self._by_row, rows, 0)
+        ends, firsts = self._pattern  # read once, since threads share this object
+        if len(ends) < len(own):
+            ends = np.arange(1, len(own) + 1, dtype=np.int32) * own.shape[1]
+            firsts = np.tile(self.cells.first[: own.shape[1]].astype(np.int32), len(own))
+            self._pattern = ends, firsts
+        cells = own.astype(np.int32).ravel()
+        if self.skipped is None:
+            cells += firsts[: len(cells)]
+        return cells, ends[: len(own)]
 
 
 class SparseBins:
@@ -119,7 +125,12 @@ def bin_columns(
         bins = binner.add(scales, has_missing, *_tally(places, weights, len(scales.values)))
         parts.append(gather(bins, places).reshape(codes.shape))
     cells = binner.cells()
-    return DenseBins(cells, np.concatenate(parts)[cells.feature])
+    by_column = [column for part in parts for column in part]
+    kept = np.empty((len(cells.feature), len(X)), narrowest(int(cells.width.max(initial=1)) - 1))
+    for column, feature in zip(kept, cells.feature, strict=True):
+        column[:] = by_column[feature]
+    del parts, by_column  # freed before the copy by row is made
+    return DenseBins(cells, kept)
 
 
 def _finite(values: Array) -> Array:

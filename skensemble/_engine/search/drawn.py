@@ -41,8 +41,7 @@ def search_drawn(block: Block, reader: Reader) -> None:
     is_small = int(nodes.sizes.max()) < PADDED_BELOW
     rows = _Padded(block) if is_small else _Segments(block, reader)
     values = rows.values
-    extremes: tuple[np.ufunc, np.ufunc]
-    extremes = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)
+    extremes: Any = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)
     least, most = (rows.reduce(e, values).astype(np.float64, copy=False) for e in extremes)
     is_missing = np.isnan(values) if encoded.any_missing else None
     has_missing = None if is_missing is None else rows.reduce(np.logical_or, is_missing)

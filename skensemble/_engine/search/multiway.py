@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skensemble._engine.criteria.classes import CLASS_RISKS
+from skensemble._engine.criteria.class_risks import CLASS_RISKS
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutList
 from skensemble._engine.segments import Array, where
