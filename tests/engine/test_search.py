@@ -126,3 +126,17 @@ def test_routes_agree_on_data_that_fills_many_blocks(n_classes, splitter):
     )
     for pair in zip(dense, stored, strict=True):
         assert_same_tree(*pair)
+
+
+def test_dense_and_sparse_agree_where_a_wide_category_earns_nothing():
+    """Such nodes go on to further features, from different places in their random orders."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(0, 60, 3000), rng.random((3000, 11)) < 0.1]).astype(float)
+    target = Target("squared_error", rng.normal(size=(3000, 1)))
+    samples, n_levels = [Sample(seed) for seed in range(4)], np.array([60] + [0] * 11)
+    dense, stored = (
+        grow(encode(data, n_levels), target, samples, Rules(max_features=2))
+        for data in (X, sparse.csc_array(X))
+    )
+    for pair in zip(dense, stored, strict=True):
+        assert_same_tree(*pair)

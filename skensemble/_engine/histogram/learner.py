@@ -15,6 +15,9 @@ from skensemble._engine.task import Fit, Matrix, Rules
 from skensemble._engine.weights import as_counts
 
 _CELLS_HELD = 1 << 23  # in the histograms of trees that grow together
+# In the search, a row counts for at most this many times all typical rows together. More would
+# change no gain by over a millionth, but would round the other rows away.
+_HEAVIEST = 2.0**20
 _TIGHT_FROM_ROWS = 4096  # with fewer, the rows cost too little to be worth packing tightly
 
 
@@ -67,7 +70,9 @@ class HistogramLearner(Binned):
         n_threads: int = 1,
     ) -> None:
         super().__init__(X, n_levels, rules, max_bins, weight, n_threads)
-        self._min_hessian = rules.min_hessian * _typical_weight(weight)
+        typical = _typical_weight(weight)
+        self._min_hessian = rules.min_hessian * typical
+        self._heaviest = typical * self.n_rows * _HEAVIEST
         entries = min(self.n_rows, TIGHT_ROWS) * self.bins.entries_a_row
         self._may_be_tight = (
             _TIGHT_FROM_ROWS <= self.n_rows < 2**24 and entries > self.layout.n_cells
@@ -77,6 +82,9 @@ class HistogramLearner(Binned):
     def _set_weight(self, weight: Array | None) -> None:
         self._weight, self._n_active = weight, self.n_rows
         self._rows: Rows = range(self.n_rows)
+        self._damping = None
+        if weight is not None and weight.max() > self._heaviest:
+            self._damping = self._heaviest / np.maximum(weight, self._heaviest)
         self._is_unit = weight is None or bool(((weight == 0) | (weight == 1)).all())
         if weight is not None and not weight.all():
             active = where(weight > 0)
@@ -91,6 +99,10 @@ class HistogramLearner(Binned):
         """
         if weight is not self._weight:
             self._set_weight(weight)
+        # A small hessian marks rows that are fitted already, unless they are confidently wrong.
+        is_astray = (
+            hessian is not None and np.abs(gradient[:, ::7]).sum() > 20 * hessian[:, ::7].sum()
+        )
         if weight is not None:
             gradient = gradient * weight
             if hessian is not None:
@@ -102,8 +114,11 @@ class HistogramLearner(Binned):
         with np.errstate(all="ignore"):  # places that are no cuts divide by zero
             for some in self.batches(len(gradient)):
                 g, h = gradient[some], None if hessian is None else hessian[some]
-                words = pack(g, h, active, self._may_be_tight)
-                grower = Round(self, words, g, self._min_hessian)
+                searched = g, h
+                if self._damping is not None and h is not None:
+                    searched = g * self._damping, h * self._damping
+                words = pack(*searched, active, self._may_be_tight)
+                grower = Round(self, words, searched[0], 0 if is_astray else self._min_hessian)
                 for tree, growth in enumerate(grower.grow(rows, self._n_active, seeds[some])):
                     fits.append(self._fit(growth, words, g[tree], None if h is None else h[tree]))
         return fits

@@ -217,7 +217,7 @@ class Search:
             for part in chunks(self._costs(gather(frontier.sizes, index), n_slots), 2 * BLOCK):
                 nodes = frontier.select(index[part])
                 places = gather(next_place, nodes.index) + np.arange(n_slots)[:, None]
-                features = self._features(frontier, nodes, places)
+                features = self._features(frontier, nodes, places % self.n_features)
                 varies = self.reader.varies(self.columns_of(nodes.tree, features), nodes)
                 varies &= places < self.n_features
                 has_any = varies.any(axis=0)
