@@ -70,7 +70,7 @@ class HistogramLearner(Binned):
         n_threads: int = 1,
     ) -> None:
         super().__init__(X, n_levels, rules, max_bins, weight, n_threads)
-        typical = _typical_weight(weight)
+        self._typical = typical = _typical_weight(weight)
         self._min_hessian = rules.min_hessian * typical
         self._heaviest = typical * self.n_rows * _HEAVIEST
         entries = min(self.n_rows, TIGHT_ROWS) * self.bins.entries_a_row
@@ -99,10 +99,7 @@ class HistogramLearner(Binned):
         """
         if weight is not self._weight:
             self._set_weight(weight)
-        # A small hessian marks rows that are fitted already, unless they are confidently wrong.
-        is_astray = (
-            hessian is not None and np.abs(gradient[:, ::7]).sum() > 20 * hessian[:, ::7].sum()
-        )
+        is_astray = hessian is not None and self._is_astray(gradient[:, ::7], hessian[:, ::7])
         if weight is not None:
             gradient = gradient * weight
             if hessian is not None:
@@ -122,6 +119,14 @@ class HistogramLearner(Binned):
                 for tree, growth in enumerate(grower.grow(rows, self._n_active, seeds[some])):
                     fits.append(self._fit(growth, words, g[tree], None if h is None else h[tree]))
         return fits
+
+    def _is_astray(self, gradient: Array, hessian: Array) -> bool:
+        """Tell whether small hessians mark rows that are confidently wrong, not fitted already.
+
+        Only rows of the typical weight or more speak, as only those can reach the least hessian.
+        """
+        counts = True if self._weight is None else self._weight[::7] >= self._typical
+        return bool(((np.abs(gradient) - 20 * hessian) * counts).sum() > 0)
 
     def _fit(self, growth: Growth, words: Words, gradient: Array, hessian: Array | None) -> Fit:
         """Give the nodes their values, from float64 sums and not from the words."""
