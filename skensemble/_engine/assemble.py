@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from skensemble._engine.best_first import best_first_order
-from skensemble._engine.columns import Columns, RankedColumns
+from skensemble._engine.columns import Columns, RankedColumns, between
 from skensemble._engine.criteria import Criterion
 from skensemble._engine.prune import survivors
 from skensemble._engine.search import Splits
@@ -27,6 +27,7 @@ class Layer:
     bounds: Array | None
     splits: Splits | None = None
     columns: Array = field(default_factory=lambda: NO_LEVELS)  # the column of each split
+    gaps: Array | None = None  # (2, splits): the values beside each cut, if no table has them
     is_kept: Array | None = None  # False for splits that were taken back
 
 
@@ -98,8 +99,12 @@ def assemble(
     if len(kept):
         columns = np.concatenate([layer.columns for layer in layers[:-1]])
         if isinstance(encoded, RankedColumns) and not encoded.random:
-            low = gather(of_splits("low"), kept)
-            threshold = encoded.scales.thresholds(gather(columns, kept), low, threshold)
+            column, low = gather(columns, kept), gather(of_splits("low"), kept)
+            if gaps := [layer.gaps for layer in layers if layer.gaps is not None]:
+                below, above = gather(np.hstack(gaps), kept, 1)
+            else:
+                below, above = (encoded.scales.value(column, code) for code in (low, threshold))
+            threshold = between(below, above, gather(encoded.scales.resolution, column))
         if isinstance(encoded, RankedColumns) and encoded.any_categorical:
             threshold = np.where(encoded.is_categorical[columns[kept]], np.nan, threshold)
             n_listed = [len(splits.level_split) for splits in made]

@@ -5,7 +5,7 @@ Missing values take the code after the last. Codes make the search blind to a co
 keep the resolution of float64.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,8 @@ from skensemble._engine.task import Matrix
 
 # Dense input with at most this share of non-zeros is searched through its non-zeros alone.
 SPARSE_DENSITY = 0.04
+# A table of the distinct values can be as large as the data, so large data is read again instead.
+VALUES_KEPT_BELOW = 1 << 22
 _RANKED_AT_ONCE = 1 << 17
 
 
@@ -26,28 +28,26 @@ class Scales:
     values: Array  # each column's values in order, then a NaN that stands for missing
     first: Array  # (columns,) where each column begins in `values`
     missing_code: Array  # (columns,) also the number of distinct values
+    resolution: Array  # (columns,) the smallest gap between two values
 
     @classmethod
     def of(cls, values: Array) -> "Scales":
         ends = where(np.isnan(values))
         first = np.concatenate([[0], ends[:-1] + 1])
-        return cls(values, first, ends - first)
-
-    @cached_property
-    def resolution(self) -> Array:
-        """The smallest gap between two values of each column."""
         with np.errstate(over="ignore"):
-            gaps = np.diff(self.values, append=np.nan)
-        return np.fmin.reduceat(gaps, self.first).astype(np.float64)
+            gaps = np.diff(values, append=np.nan)
+        return cls(values, first, ends - first, np.fmin.reduceat(gaps, first).astype(np.float64))
+
+    @classmethod
+    def join(cls, parts: "list[Scales]") -> "Scales":
+        values, missing_code, resolution = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("values", "missing_code", "resolution")
+        )
+        return cls(values, starts_of(missing_code + 1), missing_code, resolution)
 
     def value(self, columns: Array, codes: Array) -> Array:
         return gather(self.values, gather(self.first, columns) + codes).astype(np.float64)
-
-    def thresholds(self, columns: Array, low: Array, high: Array) -> Array:
-        """Return the thresholds between codes `low` and `high`."""
-        return between(
-            self.value(columns, low), self.value(columns, high), gather(self.resolution, columns)
-        )
 
 
 def between(low: Array, high: Array, resolution: Array) -> Array:
@@ -119,6 +119,7 @@ class RankedColumns(Columns):
 @dataclass(eq=False)
 class DenseColumns(RankedColumns, _Table):
     codes: Array
+    source: Array | None  # the data itself, if `scales` holds no values
 
     @cached_property
     def _probe(self) -> Array:
@@ -157,8 +158,12 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
             np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros_like(is_categorical)
         )
         return RawColumns(n_rows, n_columns, is_categorical, has_missing, True, _narrowed(X))
-    codes, scales, has_missing = rank_columns(X)
-    return DenseColumns(n_rows, n_columns, is_categorical, has_missing, random, scales, codes)
+    keeps_values = random or is_categorical.any() or X.size < VALUES_KEPT_BELOW
+    codes, scales, has_missing = rank_columns(X, keeps_values)
+    source = None if keeps_values else X
+    return DenseColumns(
+        n_rows, n_columns, is_categorical, has_missing, random, scales, codes, source
+    )
 
 
 def _narrowed(X: Array) -> Array:
@@ -185,19 +190,20 @@ def is_sparse(X: Matrix) -> bool:
     return X.size > 1 << 16 and bool(np.count_nonzero(probe) <= SPARSE_DENSITY * probe.size)
 
 
-def rank_columns(X: Array) -> tuple[Array, Scales, Array]:
+def rank_columns(X: Array, keeps_values: bool = True) -> tuple[Array, Scales, Array]:
     """Return the codes (columns, rows), the values that they stand for, and where NaN occurs."""
     n_rows, n_columns = X.shape
     codes = np.empty((n_columns, n_rows), narrowest(n_rows))
-    has_missing, values = np.empty(n_columns, bool), []
+    has_missing, parts = np.empty(n_columns, bool), []
     width = max(1, _RANKED_AT_ONCE // n_rows)
     for first in range(0, n_columns, width):
         part = slice(first, first + width)
         columns = np.ascontiguousarray(X[:, part].T)
         ranks, distinct = _rank_small_integers(columns) or _rank_by_sorting(columns)
         codes[part], has_missing[part] = ranks, np.isnan(columns.min(axis=1))
-        values.append(distinct)
-    scales = Scales.of(np.concatenate(values, dtype=X.dtype, casting="same_kind"))
+        own = Scales.of(distinct.astype(X.dtype, copy=False))
+        parts.append(own if keeps_values else replace(own, values=np.zeros(0)))
+    scales = Scales.join(parts)
     return codes.astype(narrowest(scales.missing_code.max()), copy=False), scales, has_missing
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from skensemble._engine.assemble import Layer, assemble
 from skensemble._engine.best_first import Standings
-from skensemble._engine.columns import Columns, RankedColumns, RawColumns, encode
+from skensemble._engine.columns import Columns, DenseColumns, RankedColumns, RawColumns, encode
 from skensemble._engine.criteria import CRITERIA, Measures
 from skensemble._engine.draws import child_seeds, root_seeds
 from skensemble._engine.frontier import ROW_BITS, Frontier
@@ -135,7 +135,7 @@ class Batch:
         frontier, index = self.frontier, splits.node
         tree = gather(frontier.tree, index)
         layer.splits, layer.columns = splits, self.search.columns_of(tree, splits.feature)
-        is_left, has_missing = self._sides(layer.columns, splits)
+        is_left, has_missing = self._sides(layer, splits)
         is_right = ~is_left
         if len(index) < len(frontier.sizes):
             is_split = np.zeros(len(frontier.sizes), bool)
@@ -161,9 +161,9 @@ class Batch:
             None if frontier.bounds is None else gather(frontier.bounds, index, axis=1),
         )
 
-    def _sides(self, columns: Array, splits: Splits) -> tuple[Array, Array]:
+    def _sides(self, layer: Layer, splits: Splits) -> tuple[Array, Array]:
         """Tell which rows go left, and which splits already have a side for missing values."""
-        frontier, encoded = self.frontier, self.columns
+        frontier, encoded, columns = self.frontier, self.columns, layer.columns
 
         def of_nodes(per_split: Array) -> Array:
             if len(per_split) == len(frontier.sizes):
@@ -174,6 +174,12 @@ class Batch:
 
         codes = self.search.reader.read(of_nodes(columns)[None], frontier)[0]
         is_left = codes <= frontier.spread(of_nodes(splits.low))
+        if isinstance(encoded, DenseColumns) and encoded.source is not None:
+            layer.gaps = np.empty((2, len(columns)))
+            for values, code in zip(layer.gaps, (splits.low, splits.high), strict=True):
+                places = where(codes == frontier.spread(of_nodes(code)))
+                first = gather(places, places.searchsorted(gather(frontier.starts, splits.node)))
+                values[:] = encoded.source[gather(frontier.rows, first), columns]
         has_missing = gather(encoded.has_missing, columns)
         if encoded.any_missing and has_missing.any():
             if isinstance(encoded, RankedColumns):

@@ -13,10 +13,10 @@ from skensemble._engine.bagged import Growth, grow_batch, isolate_batch, no_targ
 from skensemble._engine.bags import Bags, with_features
 
 # In units of `_work`, of which a core does about 1e8 a second. Below the first, a second worker
-# costs more than it saves. Processes take a second to start, but do not queue for the GIL, which
+# costs more than it saves. Processes are slow to start, but do not queue for the GIL, which
 # a fit holds for about a quarter of its time: two threads hardly feel that, and more do.
 _MIN_WORK_FOR_THREADS = 5e7
-_MIN_WORK_FOR_PROCESSES, _MIN_WORK_FOR_TWO_PROCESSES = 2e8, 6e8
+_MIN_WORK_FOR_PROCESSES, _MIN_WORK_FOR_TWO_PROCESSES = 2e8, 4e8
 
 # Isolation trees that share one table of drawn rows. Each gets a weight for each row of the table,
 # so the cost of a batch has a term that is quadratic in this.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine import Rules, Sample, Target, Tree, encode, grow
+from skensemble._engine import Rules, Sample, Target, Tree, columns, encode, grow
 from skensemble._engine.criteria import classes
 from skensemble._engine.search import drawn, nonzeros, plan, sorting
 
@@ -24,6 +24,7 @@ ROUTES = {
         (plan, "BLOCK_COST", 0),
         (nonzeros, "CELLS_AN_ENTRY", 1e9),
     ],
+    "no table of values": [(columns, "VALUES_KEPT_BELOW", 0)],
     "segments": [(drawn, "PADDED_BELOW", 0)],
 }
 

@@ -85,6 +85,9 @@ class CountScorer(_ClassScorer):
             self._n_classes, counter_bytes, criterion.count_bits
         )
         self._n_words, self._labels = len(self.table), labels
+        self._exact = (
+            np.float32 if counter_bytes == 1 or counts.sum(axis=1).max() < 2**12 else np.float64
+        )
         self.set_risk(risk)
 
     def only_word(self) -> tuple[Array, Array] | None:
@@ -119,7 +122,7 @@ class CountScorer(_ClassScorer):
         """As `gini`, on the counters where they lie. Sums of small squares are exact in float32."""
         counters = self._counters(words)
         a_word = counters.shape[-1]
-        squares: Array = counters.astype(np.float32 if self._bytes == 1 else np.float64)
+        squares: Array = counters.astype(self._exact)
         squares *= squares
         squares = squares.sum(axis=0) if len(squares) > 1 else squares[0]
         # Multiplying by a one in each counter adds them all up in the highest.
