@@ -36,7 +36,7 @@ def describe_machine():
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}"
+        "suites", nargs="*", metavar="SUITE", help=f"none, or (default: all) {', '.join(SUITES)}"
     )
     parser.add_argument("--data", help="a folder of CSV files, each with its target last")
     parser.add_argument("--sets", nargs="+", help="use only the data sets whose names start so")

@@ -275,24 +275,20 @@ def _cores(sets):
 
 @suite("growth", "Ten times the rows, columns, classes or trees, against our own base case")
 def _growth(sets):
-    def prepare(family, n_members, shape, way):
-        n_rows, n_features, n_classes, factor = shape if way == OURS else (100_000, 20, 3, 1)
-        data = datasets.classes(n_rows, n_features, n_classes)
-        return _fit(family, data, OURS, n_estimators=n_members * factor)
+    base = datasets.classes(100_000, 20, 3)
 
-    larger = {
-        "rows": (1_000_000, 20, 3, 1),
-        "columns": (100_000, 200, 3, 1),
-        "classes": (100_000, 20, 30, 1),
-        "trees": (100_000, 20, 3, 10),
-    }
-    for family, n_members in [
-        ("RandomForest", 2),
-        ("AdaBoost", 2),
-        ("GradientBoosting", 2),
-        (HISTOGRAM, 3),
+    def prepare(family, n_members, larger, factor, way):
+        data, n_members = (larger, n_members * factor) if way == OURS else (base, n_members)
+        return _fit(family, data, OURS, n_estimators=n_members)
+
+    families = {"RandomForest": 2, "AdaBoost": 2, "GradientBoosting": 2, HISTOGRAM: 3}
+    for name, shape, factor in [
+        ("rows", (1_000_000, 20, 3), 1),
+        ("columns", (100_000, 200, 3), 1),
+        ("classes", (100_000, 20, 30), 1),
+        ("trees", (100_000, 20, 3), 10),
     ]:
-        for name, shape in larger.items():
-            yield Case(
-                f"{family}, {name}", ("base case",), partial(prepare, family, n_members, shape)
-            )
+        larger = datasets.classes(*shape)
+        for family, n_members in families.items():
+            job = partial(prepare, family, n_members, larger, factor)
+            yield Case(f"{family}, {name}", ("base case",), job)
