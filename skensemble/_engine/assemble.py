@@ -101,10 +101,10 @@ def assemble(
         if isinstance(encoded, RankedColumns) and not encoded.random:
             column, low = gather(columns, kept), gather(of_splits("low"), kept)
             if gaps := [layer.gaps for layer in layers if layer.gaps is not None]:
-                below, above = gather(np.hstack(gaps), kept, 1)
+                lower, upper = gather(np.hstack(gaps), kept, 1)
             else:
-                below, above = (encoded.scales.value(column, code) for code in (low, threshold))
-            threshold = between(below, above, gather(encoded.scales.resolution, column))
+                lower, upper = (encoded.scales.value(column, code) for code in (low, threshold))
+            threshold = between(lower, upper, gather(encoded.scales.resolution, column))
         if isinstance(encoded, RankedColumns) and encoded.any_categorical:
             threshold = np.where(encoded.is_categorical[columns[kept]], np.nan, threshold)
             n_listed = [len(splits.level_split) for splits in made]

@@ -158,7 +158,7 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
             np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros_like(is_categorical)
         )
         return RawColumns(n_rows, n_columns, is_categorical, has_missing, True, _narrowed(X))
-    keeps_values = random or is_categorical.any() or X.size < VALUES_KEPT_BELOW
+    keeps_values = bool(random or is_categorical.any() or X.size < VALUES_KEPT_BELOW)
     codes, scales, has_missing = rank_columns(X, keeps_values)
     source = None if keeps_values else X
     return DenseColumns(
