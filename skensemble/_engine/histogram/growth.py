@@ -80,16 +80,12 @@ class Growth:
     def leaf_places(self) -> list[int]:
         return sorted(set(range(len(self.nodes))).difference(self.parents))
 
-    @cached_property
-    def _leaves(self) -> Nodes:
+    def leaves(self) -> Nodes:
+        """Return the finished tree's leaves, with row numbers as their entries."""
         rows = [self.nodes[place].rows for place in self.leaf_places]
         sizes = np.array([len(some) for some in rows])
         entries = np.arange(sizes[0]) if isinstance(rows[0], range) else np.concatenate(rows)
         return Nodes(entries, sizes, starts_of(sizes), sizes[:0])
-
-    def leaves(self) -> Nodes:
-        """Return the finished tree's leaves, with row numbers as their entries."""
-        return self._leaves
 
     def leaf_of_row(self, n_rows: int) -> Array:
         leaf = np.empty(n_rows, np.intp)
