@@ -6,16 +6,19 @@ enough known ones outrank. The few left over are sorted out at the end.
 """
 
 import heapq
+from typing import TypeVar
 
 import numpy as np
 
 from skensemble._engine.segments import Array, gather, ranges
 
+_Gain = TypeVar("_Gain", float, Array)
 
-def rounded(gain: Array) -> Array:
-    """Round gains to 30 bits, so that equal ones stay tied in any unit of the target."""
-    bits = np.maximum(gain, 0).view(np.int64)
-    return ((bits + (1 << 21)) >> 22 << 22).view(np.float64)
+
+def rounded(gain: _Gain) -> _Gain:
+    """Round gains to 26 bits (Veltkamp's split), so that equal ones stay tied in any unit."""
+    scaled = gain * (2.0**27 + 1)
+    return scaled - (scaled - gain)
 
 
 class Standings:
@@ -28,7 +31,7 @@ class Standings:
 
     def admit(self, tree: Array, node: Array, gain: Array, is_valid: Array) -> Array:
         """Tell which of the splits of the last frontier best-first order might reach."""
-        standing = np.minimum(rounded(gain), gather(self._of_frontier, node))
+        standing = np.minimum(rounded(np.maximum(gain, 0)), gather(self._of_frontier, node))
         standing[~is_valid] = -np.inf
         self._of_frontier = np.tile(standing, 2)
         self._depth += 1
@@ -54,7 +57,7 @@ def best_first_order(
     Splits are numbered; `left`, `right` and `roots` hold such numbers, or -1 for none.
     """
     losses, children = (
-        (-rounded(gain)).tolist(),
+        (-rounded(np.maximum(gain, 0))).tolist(),
         list(zip(left.tolist(), right.tolist(), strict=True)),
     )
     order = []

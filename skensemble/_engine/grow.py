@@ -14,7 +14,7 @@ from skensemble._engine.levels import LevelSets
 from skensemble._engine.monotonic import child_bounds
 from skensemble._engine.search import Search, Splits
 from skensemble._engine.search.choice import TIE
-from skensemble._engine.segments import Array, gather, sizes_of, starts_of, where
+from skensemble._engine.segments import Array, gather, search_settings, sizes_of, starts_of, where
 from skensemble._engine.task import Rules, Sample, Target
 from skensemble._engine.tree import Tree
 from skensemble._engine.weights import weighted_rows
@@ -76,7 +76,7 @@ class Batch:
             Standings(rules.max_leaf_nodes, len(sizes)) if rules.max_leaf_nodes else None
         )
 
-    @np.errstate(all="ignore")  # places in a grid that are no cuts divide by zero
+    @search_settings()
     def grow(self) -> list[Tree]:
         layers: list[Layer] = []
         while True:

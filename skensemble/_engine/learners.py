@@ -38,7 +38,7 @@ class ExactLearner:
         if self._shallow is None:
             return self._grow_by_depth(y, weight, seeds)
         fits = []
-        for number, fit in enumerate(self._shallow.grow(y, weight, seeds)):
+        for number, fit in enumerate(self._shallow.grow(y, weight)):
             if fit is None:
                 own = slice(number, number + 1)
                 (fit,) = self._grow_by_depth(y[own], weight, seeds[own])

@@ -1,5 +1,7 @@
 """Whole-array idioms. A *segment* is a stretch of an array that belongs to one node or pair."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,15 @@ Array = NDArray[Any]
 # glibc hands a freed block back to the system, to fault it in again page by page, unless it has
 # seen a larger one freed. Freeing this untouched one saves up to a third of a first fit.
 np.empty(30 << 20, np.uint8)
+
+
+@contextmanager
+def search_settings() -> Iterator[None]:
+    """Set NumPy up for the split search, in this thread and for this block only."""
+    with np.errstate(all="ignore"):  # places that are no cuts divide by zero
+        # NumPy copies a broadcast operand whose rows are shorter than its buffer, at twice the cost.
+        np.setbufsize(1024)
+        yield
 
 
 def gather(values: Array, index: Array, axis: int | None = None) -> Array:
@@ -69,19 +80,28 @@ def segment_cumsum(words: Array, starts: Array, totals: Array) -> Array:
     return words.cumsum(axis=-1, out=words)
 
 
-def segment_argsort(keys: Array, sizes: Array) -> Array:
-    """Return the stable order of float32 `keys` within each segment."""
-    bits = (keys + np.float32(0)).view(np.int32)  # adding zero turns -0.0 into 0.0
-    packed = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)  # ordered as the floats are
-    packed += (np.arange(len(sizes)) << 32).repeat(sizes)
-    index_bits = int(sizes.max()).bit_length()
-    if index_bits + len(sizes).bit_length() > 31:
-        return packed.argsort(kind="stable")
-    first = starts_of(sizes).repeat(sizes)
-    packed <<= index_bits
-    packed += np.arange(len(keys)) - first
-    packed.sort()
-    return (packed & ((1 << index_bits) - 1)) + first
+class SegmentSorter:
+    """Orders the elements within each segment of the last axis, by one sort of packed keys."""
+
+    def __init__(self, sizes: Array) -> None:
+        self._first = starts_of(sizes).repeat(sizes)
+        self._index_bits = int(sizes.max()).bit_length()
+        self._fits = self._index_bits + len(sizes).bit_length() < 32
+        self._rest = (np.arange(len(sizes)) << 32).repeat(sizes)
+        if self._fits:
+            self._rest <<= self._index_bits
+            self._rest += np.arange(len(self._first)) - self._first
+
+    def order(self, keys: Array) -> Array:
+        """Return the stable order of int64 `keys` that lie within 2**31 of zero."""
+        if not self._fits:
+            return (keys + self._rest).argsort(kind="stable")
+        packed = keys << self._index_bits
+        packed += self._rest
+        packed.sort()
+        packed &= (1 << self._index_bits) - 1
+        packed += self._first
+        return packed
 
 
 def chunks(costs: Array, budget: int) -> list[slice]:

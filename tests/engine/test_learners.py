@@ -44,7 +44,7 @@ def test_cuts_inside_bins_are_found(seed, monkeypatch):
     learner = ExactLearner(X, np.zeros(4), rules)
     assert learner._shallow.sorted_bins is not None
     fresh = rng.normal(size=(200, 4)) * rng.choice([1, 1, 1, np.nan], (200, 4))
-    for own, fit in zip(y, learner._shallow.grow(y, weight, [0, 1]), strict=True):
+    for own, fit in zip(y, learner._shallow.grow(y, weight), strict=True):
         target = Target("squared_error", own[:, None])
         (tree,) = grow(encode(X, np.zeros(4)), target, [Sample(0, weight)], rules)
         assert tree.n_nodes == fit.tree.n_nodes

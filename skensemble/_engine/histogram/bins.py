@@ -18,7 +18,16 @@ from skensemble._engine.task import Matrix
 _RARE_ROWS = 3
 _WORTH_SKIPPING = 0.7  # the width of the rows without their usual bins, as a share
 _BINNED_AT_ONCE = 1 << 18
+_CELLS_KEPT = 1 << 20  # as int32, ready for the product; more are narrowed to stay in cache
 _HEAVIEST = 0.5  # the largest share of the weight that one value counts for in the quantiles
+
+Rows = Array | range
+
+
+def of_rows(per_row: Array, rows: Rows) -> Array:
+    if isinstance(rows, range):
+        return per_row[rows.start : rows.stop]
+    return per_row.take(rows, 0, None, "wrap")
 
 
 @dataclass(eq=False)
@@ -51,13 +60,20 @@ class DenseBins:
             width = max(int((bins[:, rows] != usual).sum(axis=0).max()) for rows in parts)
         self.skipped = cells.first + usual[:, 0] if width < _WORTH_SKIPPING * n_columns else None
         width = n_columns if self.skipped is None else width
-        dtype = bins.dtype if self.skipped is None else narrowest(cells.n_cells)
-        self._by_row = np.empty((n_rows, width), dtype)  # bins, or cells if some are skipped
+        self._holds_cells = self.skipped is not None or bins.size <= _CELLS_KEPT
+        dtype = bins.dtype
+        if self._holds_cells:
+            dtype = (
+                np.dtype(np.int32) if n_rows * width <= _CELLS_KEPT else narrowest(cells.n_cells)
+            )
+        self._by_row = np.empty((n_rows, width), dtype)
         for rows in parts:
+            own = bins[:, rows].T
+            if self._holds_cells:
+                own = own + cells.first.astype(dtype)
             if self.skipped is None:
-                self._by_row[rows] = bins[:, rows].T
+                self._by_row[rows] = own
                 continue
-            own = bins[:, rows].T + cells.first.astype(dtype)
             is_listed = own != self.skipped
             self._by_row[rows] = self.skipped[:width]  # padding, whose sums are thrown away
             self._by_row[rows][np.arange(width) < is_listed.sum(axis=1)[:, None]] = own[is_listed]
@@ -67,18 +83,17 @@ class DenseBins:
         bins: Array = self._by_column[column]
         return bins
 
-    def rows(self, rows: Array | slice) -> tuple[Array, Array]:
-        """Return the cells of some rows, one row after another, and where each row's end."""
-        own = self._by_row[rows] if isinstance(rows, slice) else gather(self._by_row, rows, 0)
-        ends, firsts = self._pattern  # read once, since threads share this object
-        if len(ends) < len(own):
-            ends = np.arange(1, len(own) + 1, dtype=np.int32) * own.shape[1]
-            firsts = np.tile(self.cells.first[: own.shape[1]].astype(np.int32), len(own))
-            self._pattern = ends, firsts
-        cells = own.astype(np.int32).ravel()
-        if self.skipped is None:
+    def entries(self, rows: Rows, width: int) -> tuple[Array, Array]:
+        """Return the indices and index pointers of the rows' one-hot matrix, `width` columns wide."""
+        cells = of_rows(self._by_row, rows).astype(np.int32, copy=False).ravel()
+        edges, firsts = self._pattern  # read once, since threads share this object
+        if len(edges) <= width:
+            edges = np.arange(width + 1, dtype=np.int32) * self._by_row.shape[1]
+            firsts = np.tile(self.cells.first.astype(np.int32), 0 if self._holds_cells else width)
+            self._pattern = edges, firsts
+        if not self._holds_cells:
             cells += firsts[: len(cells)]
-        return cells, ends[: len(own)]
+        return cells, np.minimum(edges[: width + 1], len(cells))
 
 
 class SparseBins:
@@ -99,13 +114,15 @@ class SparseBins:
         bins[stored.indices[entries]] = stored.data[entries]
         return bins
 
-    def rows(self, rows: Array | slice) -> tuple[Array, Array]:
-        count = self._count[rows]
-        if isinstance(rows, slice):
-            entries = self._cells[self._first[rows.start] :][: count.sum()]
+    def entries(self, rows: Rows, width: int) -> tuple[Array, Array]:
+        count = of_rows(self._count, rows)
+        if isinstance(rows, range):
+            cells = self._cells[self._first[rows.start] : self._first[rows.stop]]
         else:
-            entries = gather(self._cells, ranges(gather(self._first, rows), count))
-        return entries, count.cumsum(dtype=np.int32)
+            cells = gather(self._cells, ranges(gather(self._first, rows), count))
+        edges = np.full(width + 1, len(cells), np.int32)
+        edges[: len(rows)] = starts_of(count)
+        return cells, edges
 
 
 def bin_columns(

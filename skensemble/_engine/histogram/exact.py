@@ -4,24 +4,22 @@ Boosting grows many small trees on the same rows. Summing bins that were made on
 siblings, is then several times faster than searching each depth anew.
 """
 
-from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
 from scipy import sparse
 
 from skensemble._engine.columns import between, is_sparse
-from skensemble._engine.histogram.bins import DenseBins
-from skensemble._engine.histogram.cuts import Found, Limits, best_cuts, tolerance_of
+from skensemble._engine.histogram.bins import DenseBins, Rows, of_rows
+from skensemble._engine.histogram.cuts import Cut, best_cut
+from skensemble._engine.histogram.grower import Grower
 from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.inner_cuts import SortedBins
 from skensemble._engine.histogram.learner import Binned
-from skensemble._engine.histogram.round import Round
-from skensemble._engine.histogram.sums import Rows
 from skensemble._engine.histogram.words import pack_exactly
 from skensemble._engine.predict import Predictor
 from skensemble._engine.search.choice import TIE
-from skensemble._engine.segments import Array, first_of_each, gather, where
+from skensemble._engine.segments import Array, gather, search_settings, where
 from skensemble._engine.task import Fit, Matrix, Rules
 
 # The words must resolve each searched node's deviations to this share, or the tree is given up.
@@ -62,97 +60,60 @@ class ShallowLearner(Binned):
         values[stored.indices[entries]] = stored.data[entries]
         return values
 
-    def grow(self, y: Array, weight: Array | None, seeds: Sequence[int]) -> list[Fit | None]:
+    def grow(self, y: Array, weight: Array | None) -> list[Fit | None]:
         """Grow a tree for each row of `y`; None where fixed point cannot do so exactly."""
         rows: Rows = range(self.n_rows)
         if weight is not None:
             rows = rows if weight.all() else where(weight > 0)
             weight = weight.astype(np.float64, copy=False)
-        fits: list[Fit | None] = []
-        with np.errstate(all="ignore"):  # places that are no cuts divide by zero
-            for some in self.batches(len(y)):
-                grower = _ExactRound(self, y[some], weight, rows)
-                fits += map(grower.fit, grower.grow(rows, len(rows), seeds[some]))
-        return fits
+        with search_settings():
+            return [_ExactGrower(self, own, weight, rows).fit() for own in y]
 
 
-class _ExactRound(Round):
+class _ExactGrower(Grower):
     data: ShallowLearner
 
     def __init__(self, data: ShallowLearner, y: Array, weight: Array | None, rows: Rows) -> None:
-        self.y, self.weight = y.astype(np.float64, copy=False), weight
+        self.y, self.weight, self.rows = y.astype(np.float64, copy=False), weight, rows
         # A median is a centre that no outlier can drag away from the other rows.
-        probe = np.sort(self.y[:, np.asarray(rows[:: max(1, len(rows) // 32)])], axis=1)
-        self.centre = probe[:, probe.shape[1] // 2]
-        pull = self.y - self.centre[:, None]
-        self.total_weight, hessian = float(len(rows)), None
+        probe = np.sort(of_rows(self.y, rows)[:: max(1, len(rows) // 32)])
+        self.centre = probe[len(probe) // 2]
+        pull = self.y - self.centre
+        total_weight, hessian = float(len(rows)), None
         if weight is not None:
             pull *= weight
-            self.total_weight = weight.sum()
-            if self.total_weight != len(rows) or weight.max() != 1:
+            total_weight = weight.sum()
+            if total_weight != len(rows) or weight.max() != 1:
                 hessian = weight
         words = pack_exactly(pull, hessian, with_magnitude=data.sorted_bins is not None)
-        least = data.rules.min_weight_fraction_leaf * self.total_weight * (1 - 1e-9)
-        super().__init__(data, words, pull, least)
-        self.gain_unit = words.gradient_unit**2 / words.hessian_unit
-        self.labels, self.new_label = np.zeros(y.shape, np.int16), count(1)
+        least = data.rules.min_weight_fraction_leaf * total_weight * (1 - 1e-9)
+        super().__init__(data, words, pull, least, 0)
+        self._gain_unit = np.square(words.gradient_unit) / words.hessian_unit
+        self._least_gain = self.rules.min_impurity_decrease * total_weight * (1 - TIE)
+        self._labels, self._new_label = np.zeros(len(y), np.int8), count(1)
         if not isinstance(rows, range):
-            self.labels -= weight == 0
-        self.last_left: dict[Node, float] = {}  # of cuts inside a bin
+            self._labels -= weight == 0
 
-    def _accepts(self, node: Node, gain: float) -> bool:
-        least = self.rules.min_impurity_decrease * self.total_weight * (1 - TIE)
-        if gain < 0 or gain * self.gain_unit[node.tree] < least:
-            return False
-        if gain > 0:
-            return True
-        y = self.y[node.tree][node.rows]  # a cut that gains nothing can still prepare the next
-        return bool(y.min() < y.max())
-
-    def _best_cuts(
-        self, nodes: list[Node], histograms: Array, totals: Array, limits: Limits
-    ) -> Found:
-        found, sorted_bins = (
-            best_cuts(self.layout, histograms, totals, limits),
-            self.data.sorted_bins,
-        )
-        if sorted_bins is None:
-            return found
-        edges = histograms[..., : self.layout.n_cuts]
-        opened = sorted_bins.promising(edges, totals, found.gain, self.words.magnitude_unit)
-        if not len(opened[0]):
-            return found
-        identity = np.array([(node.tree, node.label) for node in nodes]).T
-        node, cell, gain, left, value = sorted_bins.search(
-            opened, self.words, self.labels, identity, totals, limits
-        )
-        best = found.gain.copy()
-        np.maximum.at(best, node, gain)
-        tolerance = tolerance_of(best, totals)
-        hits = where((gain >= gather(best - tolerance, node)) & (gain > 0))
-        for hit in hits[first_of_each(node[hits])].tolist():
-            own = node[hit]
-            is_beaten = found.gain[own] < max(best[own] - tolerance[own], 0)
-            if is_beaten or cell[hit] <= found.cell[own]:
-                found.gain[own] = best[own] * (best[own] > 8 * tolerance[own])
-                found.cell[own], found.left[own] = cell[hit], left[hit]
-                found.listed.pop(own, None)
-                self.last_left[nodes[own]] = value[hit]
-        return found
+    def _search(self, node: Node) -> Cut | None:
+        cut = best_cut(self.layout, node.histogram, node.sums, node.squares, self.limits)
+        if (sorted_bins := self.data.sorted_bins) is not None:
+            cut = sorted_bins.improve(cut, node, self.words, self._labels, self.limits)
+        if cut is None or cut.gain * self._gain_unit < self._least_gain:
+            return None
+        # A cut that gains nothing can still prepare the next.
+        return cut if cut.gain or np.ptp(of_rows(self.y, node.rows)) else None
 
     def _sides(self, node: Node, column: int) -> tuple[Array, Array]:
-        if node.listed is not None:
+        if node.cut.order is not None:
             return super()._sides(node, column)
-        values = self.data.values(column)
-        if not isinstance(node.rows, range):
-            values = gather(values, node.rows)
-        if node in self.last_left:
-            is_left = values <= self.last_left[node]
-            if self.layout.missing_left[node.cell]:
+        values = of_rows(self.data.values(column), node.rows)
+        if node.cut.last_left is None:
+            left, right = super()._sides(node, column)
+        else:
+            is_left = values <= node.cut.last_left
+            if self.layout.missing_left[node.cut.cell]:
                 is_left |= np.isnan(values)
             left, right = where(is_left), where(~is_left)
-        else:
-            left, right = super()._sides(node, column)
         node.gap = np.fmax.reduce(gather(values, left)), np.fmin.reduce(gather(values, right))
         node.has_missing = bool(self.cells.has_missing[column] and np.isnan(values.min()))
         return left, right
@@ -161,31 +122,30 @@ class _ExactRound(Round):
         children = super()._divide(node)
         if self.data.sorted_bins is not None and node.depth + 1 != self.rules.max_depth:
             small, large = sorted(children, key=lambda child: len(child.rows))
-            small.label, large.label = next(self.new_label), node.label
-            self.labels[node.tree][small.rows] = small.label
+            small.label, large.label = next(self._new_label), node.label
+            self._labels[small.rows] = small.label
         return children
 
-    def fit(self, growth: Growth) -> Fit | None:
-        data, number = self.data, growth.nodes[0].tree
-        weight, mean, variance = self._moments(growth, self.y[number])
-        is_searched = [self._may_split(node) for node in growth.nodes]
-        if not self._is_precise(number, growth.counts(), weight, mean, variance)[is_searched].all():
+    def fit(self) -> Fit | None:
+        data, growth = self.data, self.grow(self.rows, len(self.rows))
+        weight, mean, variance = self._moments(growth)
+        is_searched = [self.may_split(node) for node in growth.nodes]
+        if not self._is_precise(growth.counts, weight, mean, variance)[is_searched].all():
             return None
         split = [growth.nodes[place] for place in growth.parents]
-        low, high = np.array([node.gap or (0, 0) for node in split], np.float64).reshape(-1, 2).T
-        column = self.layout.column[[node.cell for node in split]]
+        low, high = np.array([node.gap for node in split], np.float64).reshape(-1, 2).T
+        column = self.layout.column[[node.cut.cell for node in split]]
         thresholds = between(low, high, self.cells.resolution[column])
-        statistics = weight, variance, mean[:, None]
-        depth_first = not self.rules.max_leaf_nodes
-        tree = growth.tree(self.cells, self.layout, *statistics, thresholds, depth_first)
-        if isinstance(growth.nodes[0].rows, range):
-            return Fit(tree, growth.leaf_of_row(data.n_rows))
+        statistics, depth_first = (weight, variance, mean[:, None]), not self.rules.max_leaf_nodes
+        tree = growth.tree(self.cells, self.layout, statistics, thresholds, depth_first)
+        if isinstance(self.rows, range):
+            return Fit(tree, growth.leaf_of_row())
         return Fit(tree, Predictor([tree]).leaves(data.X)[:, 0])
 
-    def _moments(self, growth: Growth, y: Array) -> Array:
+    def _moments(self, growth: Growth) -> Array:
         """Return each node's weight, mean and variance, merged upward as by Chan et al. (1979)."""
-        leaves = growth.leaves()
-        y = gather(y, leaves.entries)
+        leaves = growth.leaves
+        y = gather(self.y, leaves.entries)
         w = None if self.weight is None else gather(self.weight, leaves.entries)
         weight = leaves.sizes if w is None else leaves.sum(w)
         mean = gather(y, leaves.starts)  # starting from one of its targets keeps a pure leaf exact
@@ -205,15 +165,12 @@ class _ExactRound(Round):
             moments[growth.parents[number]] = w1 + w2, m1 + p2 * gap, merged
         return np.array(moments, np.float64).T.copy()
 
-    def _is_precise(
-        self, tree: int, rows: Array, weight: Array, mean: Array, variance: Array
-    ) -> Array:
-        spread, offset = np.sqrt(variance), np.abs(mean - self.centre[tree])
-        error = self.words.gradient_unit[tree]
-        if self.words.fields[1] != self.words.fields[2]:  # the weights are rounded too
-            error = error + (offset + spread) * self.words.hessian_unit[tree]
-        is_fine = (rows * error <= _PRECISION * weight * spread) & (
-            offset <= _LARGEST_OFFSET * spread
-        )
-        is_in_range = 1e-160 < self.words.gradient_unit[tree] < 1e135  # squares stay finite
+    def _is_precise(self, rows: Array, weight: Array, mean: Array, variance: Array) -> Array:
+        spread, offset, words = np.sqrt(variance), np.abs(mean - self.centre), self.words
+        error: Array | float = words.gradient_unit
+        if words.fields[1] != words.fields[2]:  # the weights are rounded too
+            error = error + (offset + spread) * words.hessian_unit
+        is_fine = rows * error <= _PRECISION * weight * spread
+        is_fine &= offset <= _LARGEST_OFFSET * spread
+        is_in_range = 1e-160 < words.gradient_unit < 1e135  # squares stay finite
         return np.asarray((is_fine | (variance == 0)) & is_in_range)

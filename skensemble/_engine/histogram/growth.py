@@ -1,100 +1,67 @@
 """The bookkeeping of one tree that grows leaf by leaf."""
 
-import heapq
-from dataclasses import dataclass
 from functools import cached_property
-from math import frexp, inf, ldexp
 
 import numpy as np
 
 from skensemble._engine.frontier import Nodes
-from skensemble._engine.histogram.bins import Cells
-from skensemble._engine.histogram.cuts import Layout
-from skensemble._engine.histogram.sums import Rows
+from skensemble._engine.histogram.bins import Cells, Rows
+from skensemble._engine.histogram.cuts import Cut, Sums
+from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.search.choice import NO_LEVELS
 from skensemble._engine.segments import Array, starts_of
 from skensemble._engine.tree import Tree, read_only
 
 
-@dataclass(eq=False, slots=True)
 class Node:
-    tree: int
-    rows: Rows  # those with weight first; the others only follow along
-    sums: list[float]  # gradient, hessian and count, in the units of the words
-    depth: int
-    seed: int
-    lower: float = -inf
-    upper: float = inf
+    histogram: Array  # (fields, cells), while the node waits
+    cut: Cut
+    # Few nodes have these, and a node is made too often to set them each time.
+    bounds: tuple[float, float] | None = None  # of its value, under monotonic constraints
     groups: Array | None = None  # the interaction groups that the path has kept to
-    squares: float = 0.0  # the sum of its squared gradients, if there are categories
-    label: int = 0  # what marks its rows, where cuts inside bins are searched
-    histogram: Array | None = None
-    # The best cut:
-    gain: float = 0.0
-    cell: int = 0
-    left_sums: list[float] | None = None
-    listed: Array | None = None
-    gap: tuple[Array, Array] | None = None  # the values on its two sides, if they are known
-    has_missing: bool = True  # False if the node is known to have no missing value in the column
-    children: "tuple[Node, Node] | None" = None
+    squares = 0.0  # the sum of its squared gradients, if there are wide categories
+    label = 0  # what marks its rows, where cuts inside bins are searched
+    levels: Array | None = None  # those that a category split sends left
+    gap: tuple[float, float] = (0.0, 0.0)  # the values on the two sides of an exact cut
+    has_missing = True  # False if the node is known to have no missing value in its cut's column
+
+    def __init__(self, rows: Rows, sums: Sums, depth: int) -> None:
+        self.rows = rows  # those with weight first; the others only follow along
+        self.sums, self.depth = sums, depth
 
 
 class Growth:
-    """Takes splits in strict best-first order, although leaves may be expanded ahead of it."""
-
-    def __init__(self, root: Node, max_leaves: int) -> None:
+    def __init__(self, root: Node) -> None:
         self.nodes = [root]  # in storage order
         self.parents: list[int] = []  # the places of the nodes that were split, in turn
-        self.splits_left = max_leaves - 1
-        self._waiting: list[tuple[float, int]] = []
-        self._offer(0)
 
-    def _offer(self, place: int) -> None:
-        gain = self.nodes[place].gain
-        if gain > 0:
-            fraction, exponent = frexp(gain)  # rounded, so that ties survive a change of unit
-            heapq.heappush(self._waiting, (-ldexp(round(fraction * 2**26), exponent), place))
-
-    def wanted(self, boldness: float) -> list[Node]:
-        """Take the splits that are ready, and return the leaves to expand next.
-
-        `boldness` is the share of the remaining splits that may be made on speculation.
-        """
-        while self._waiting and self.splits_left:
-            place = self._waiting[0][1]
-            children = self.nodes[place].children
-            if children is None:
-                best = sorted(self._waiting)[: 1 + int(boldness * self.splits_left)]
-                return [self.nodes[at] for _, at in best if self.nodes[at].children is None]
-            heapq.heappop(self._waiting)
-            self.splits_left -= 1
-            self.parents.append(place)
-            self.nodes += children
-            if place:
-                self.nodes[place].rows = range(0)  # its children hold them now
-            self._offer(len(self.nodes) - 2)
-            self._offer(len(self.nodes) - 1)
-        return []
+    def split(self, place: int, left: Node, right: Node) -> int:
+        """Add the children of the node at `place`, and return the place of the left one."""
+        self.nodes[place].rows = range(0)  # its children hold them now
+        self.parents.append(place)
+        self.nodes += left, right
+        return len(self.nodes) - 2
 
     @cached_property
     def leaf_places(self) -> list[int]:
-        return sorted(set(range(len(self.nodes))).difference(self.parents))
+        return [place for place, node in enumerate(self.nodes) if len(node.rows)]
 
+    @cached_property
     def leaves(self) -> Nodes:
-        """Return the finished tree's leaves, with row numbers as their entries."""
+        """The finished tree's leaves, with row numbers as their entries."""
         rows = [self.nodes[place].rows for place in self.leaf_places]
         sizes = np.array([len(some) for some in rows])
         entries = np.arange(sizes[0]) if isinstance(rows[0], range) else np.concatenate(rows)
         return Nodes(entries, sizes, starts_of(sizes), sizes[:0])
 
-    def leaf_of_row(self, n_rows: int) -> Array:
-        leaf = np.empty(n_rows, np.intp)
-        for place in self.leaf_places:
-            leaf[self.nodes[place].rows if place else slice(None)] = place
-        return leaf
-
+    @cached_property
     def counts(self) -> Array:
         return np.array([node.sums[2] for node in self.nodes], np.float64)
+
+    def leaf_of_row(self) -> Array:
+        leaf = np.empty(len(self.leaves.entries), np.intp)
+        leaf[self.leaves.entries] = self.leaves.spread(np.array(self.leaf_places))
+        return leaf
 
     def add_up(self, per_leaf: Array) -> Array:
         """Return for each node the sum over its leaves."""
@@ -109,33 +76,32 @@ class Growth:
         self,
         cells: Cells,
         layout: Layout,
-        weight: Array,
-        impurity: Array,
-        value: Array,
+        statistics: tuple[Array, Array, Array],
         thresholds: Array | None = None,
         depth_first: bool = True,
     ) -> Tree:
-        """Write the finished tree. Without `thresholds`, each split lies at its bin's edge."""
-        n_nodes, count = len(self.nodes), self.counts().astype(np.int32)
+        """Write the finished tree, given each node's weight, impurity and value.
+
+        Without `thresholds`, each split lies at its bin's edge.
+        """
+        n_nodes, count = len(self.nodes), self.counts.astype(np.int32)
         split = [self.nodes[place] for place in self.parents]
-        parents, left = np.array(self.parents, np.intp), np.arange(1, n_nodes, 2)
-        cell = np.array([node.cell for node in split], np.intp)
-        column = layout.column[cell]
-        step, feature = np.zeros((2, n_nodes), np.int32)
+        parents = np.array(self.parents, np.intp)
+        cell = np.array([node.cut.cell for node in split], np.intp)
+        step, feature = np.zeros(n_nodes, np.int32), np.zeros(n_nodes, np.int32)
         threshold, missing_left = np.full(n_nodes, np.inf), np.zeros(n_nodes, bool)
-        step[parents], feature[parents] = left - parents, cells.feature[column]
+        step[parents], feature[parents] = np.arange(1, n_nodes, 2) - parents, layout.feature[cell]
         threshold[parents] = layout.edge[cell] if thresholds is None else thresholds
         # Where training saw no missing value, one would follow the larger child.
-        has_missing = cells.has_missing[column] & np.array([n.has_missing for n in split], bool)
+        has_missing = cells.has_missing[layout.column[cell]]
+        has_missing &= np.array([node.has_missing for node in split], bool)
         is_larger = count[1::2] > count[2::2]
         missing_left[parents] = np.where(has_missing, layout.missing_left[cell], is_larger)
-        level_node, level = [NO_LEVELS], [NO_LEVELS]
-        for place in sorted(p for p in self.parents if self.nodes[p].listed is not None):
-            node = self.nodes[place]
-            threshold[place], missing_left[place] = np.nan, False
-            first = cells.first[layout.column[node.cell]]
-            level.append(cells.edge[first + node.listed].astype(np.int32))
-            level_node.append(np.full(len(level[-1]), place, np.int32))
-        arrays = step, feature, threshold, missing_left, count, weight, impurity, value
-        listed = np.concatenate(level_node), np.concatenate(level)
-        return Tree(*map(read_only, (*arrays, *listed, depth_first)))
+        level_node = level = NO_LEVELS
+        if listed := {at: n.levels for at, n in enumerate(self.nodes) if n.levels is not None}:
+            places = np.array(list(listed), np.int32)
+            threshold[places], missing_left[places] = np.nan, False
+            level_node = places.repeat([len(levels) for levels in listed.values()])
+            level = np.concatenate(list(listed.values())).astype(np.int32)
+        arrays = step, feature, threshold, missing_left, count, *statistics, level_node, level
+        return Tree(*map(read_only, (*arrays, depth_first)))

@@ -5,12 +5,12 @@ gradients bounds what they can add, and with it the gain. Most bins cannot reach
 between bins, and are never opened.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from skensemble._engine.histogram.bins import DenseBins
-from skensemble._engine.histogram.cuts import Layout, Limits, cut_gains
+from skensemble._engine.histogram.cuts import Cut, Limits, Sums, cut_gains, tolerance_of
+from skensemble._engine.histogram.growth import Node
+from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.words import Words
 from skensemble._engine.segments import Array, gather, owners, ranges, starts_of, where
 
@@ -38,67 +38,68 @@ class SortedBins:
         self._is_first = np.zeros(layout.n_cuts, bool)
         self._is_first[layout.starts], self._firsts = True, layout.starts
 
-    def promising(
-        self, left: Array, totals: Array, gain: Array, magnitude_unit: float
-    ) -> tuple[Array, Array, Array]:
-        """Return the nodes and cells where a cut could gain `gain`, and the sums before them."""
-        g, h, count, magnitude = left.transpose(1, 0, 2)
-        total = totals[:, 1, None]
-        mean = totals[:, 0, None] / total
-        drift = h * mean
-        excess, balance = g - drift, h * (total - h)
+    def improve(
+        self, cut: Cut | None, node: Node, words: Words, labels: Array, limits: Limits
+    ) -> Cut | None:
+        """Return the better of `cut` and the best cut inside a bin. `labels` marks the nodes' rows."""
+        edges, known = node.histogram[:, : len(self._size)], cut.gain if cut else 0.0
+        opened = self._promising(edges, node.sums, known, words.magnitude_unit)
+        if not len(opened):
+            return cut
+        owner, inside, last_left = self._cuts_inside(opened, words, labels, node.label)
+        if not len(owner):
+            return cut
+        before = gather(edges, opened - 1, 1) * ~gather(self._is_first, opened)
+        left = inside + gather(before, owner, 1)
+        gains = cut_gains(left, node.sums, limits)
+        best = max(gains.max().item(), known)
+        tolerance = tolerance_of(best, node.sums)
+        hit = int((gains >= max(best - tolerance, 1e-200)).argmax())
+        cell = opened.item(owner[hit])
+        if not gains[hit] >= max(best - tolerance, 1e-200):
+            return cut
+        if cut is not None and known >= best - tolerance and cut.cell < cell:
+            return cut
+        gain = best if best > 8 * tolerance else 0.0
+        return Cut(gain, cell, left[:, hit].tolist(), last_left=last_left[hit])
+
+    def _promising(self, left: Array, totals: Sums, gain: float, magnitude_unit: float) -> Array:
+        """Return the cells inside which a cut could gain `gain`."""
+        g, h, count, magnitude = left
+        drift = h * (totals[0] / totals[1])
+        excess, balance = g - drift, totals[1] - h
+        balance *= h
         travel = magnitude * magnitude_unit
         travel += np.abs(drift, out=drift)
         # Twice the furthest that the excess can get within a bin, on the way from edge to edge.
-        reach = np.abs(excess[:, 1:] + excess[:, :-1])
-        reach += travel[:, 1:]
-        reach -= travel[:, :-1]
+        reach = np.abs(excess[1:] + excess[:-1])
+        reach += travel[1:]
+        reach -= travel[:-1]
         reach *= reach
-        needed = np.minimum(balance[:, 1:], balance[:, :-1])
-        needed *= 4 * _SAFETY * gain[:, None] / total
-        could_win = np.ones(g.shape, bool)
-        np.greater_equal(reach, needed, out=could_win[:, 1:])
-        could_win &= self._is_open
-        could_win[:, 1:] &= count[:, 1:] != count[:, :-1]
+        needed = np.minimum(balance[1:], balance[:-1])
+        needed *= 4 * _SAFETY * gain / totals[1]
+        could_win = np.empty(len(g), bool)
+        np.greater_equal(reach, needed, out=could_win[1:])
+        could_win[1:] &= count[1:] != count[:-1]
         # A column's first bin has no balance before it, and so no bound.
-        could_win[:, self._firsts] = self._is_open[self._firsts] & (count[:, self._firsts] > 1)
-        node, cell = np.divmod(where(could_win), could_win.shape[1])
-        return node, cell, left[node, :, cell - 1] * ~self._is_first[cell, None]
+        could_win[self._firsts] = count[self._firsts] > 1
+        could_win &= self._is_open
+        return where(could_win)
 
-    def search(
-        self,
-        opened: tuple[Array, Array, Array],
-        words: Words,
-        labels: Array,
-        identity: Array,
-        totals: Array,
-        limits: Limits,
-    ) -> tuple[Array, Array, Array, Array, Array]:
-        """Return the node, cell, gain, left sums and last value of each cut inside `opened` bins.
-
-        `identity` holds each node's tree and label, and `labels` (trees, rows) those of the rows.
-        """
-        node, cell, before = opened
-        size, n_rows = self._size[cell], labels.shape[1]
-        place = ranges(self._start[cell], size)
-        tree, label = identity[:, node]
-        row = gather(self._rows, place) + (tree * n_rows).repeat(size)
-        members = where(gather(labels, row) == label.repeat(size))
-        owner, row = gather(owners(size), members), gather(row, members)
+    def _cuts_inside(
+        self, opened: Array, words: Words, labels: Array, label: int
+    ) -> tuple[Array, Array, Array]:
+        """Return each cut's bin among `opened`, its sums within that bin, and its last value."""
+        size = gather(self._size, opened)
+        place = ranges(gather(self._start, opened), size)
+        row = gather(self._rows, place)
+        members = where(gather(labels, row) == label)
+        owner, row = gather(owners(size), members), gather(row, members).astype(np.intp)
         value = gather(self._values, gather(place, members))
-        n_words = words.words.shape[1]
-        row += gather(tree * ((n_words - 1) * n_rows), owner)
-        running = np.zeros((n_words, len(row) + 1), np.int64)
-        gather(words.words, row + np.arange(n_words)[:, None] * n_rows).cumsum(
-            1, out=running[:, 1:]
-        )
         cuts = where((value[1:] != value[:-1]) & (owner[1:] == owner[:-1]))
-        first = starts_of(np.bincount(owner))
-        owner = gather(owner, cuts)
-        inside = gather(running, cuts + 1, axis=1) - gather(running, gather(first, owner), axis=1)
-        left = words.unpack(inside) + gather(before.T, owner, axis=1)
-        node = gather(node, owner)
-        if limits.min_hessian is not None:
-            limits = replace(limits, min_hessian=gather(limits.min_hessian, node))
-        gain = cut_gains(left.T[..., None], gather(totals.T, node, axis=1).T, limits, node)
-        return node, gather(cell, owner), gain[:, 0], left.T, gather(value, cuts)
+        first = gather(starts_of(np.bincount(owner)), gather(owner, cuts))
+        running = np.zeros((len(words.words), len(row) + 1), np.int64)
+        for sums, word in zip(running, words.words, strict=True):
+            np.add.accumulate(gather(word, row), out=sums[1:])
+        inside = gather(running, cuts + 1, 1) - gather(running, first, 1)
+        return gather(owner, cuts), words.unpack(list(inside)), gather(value, cuts)

@@ -1,20 +1,19 @@
 """Bin the data once, and grow the trees of one round of histogram boosting after another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from skensemble._engine.histogram.bins import bin_columns
-from skensemble._engine.histogram.cuts import Layout
+from skensemble._engine.histogram.bins import Rows, bin_columns
+from skensemble._engine.histogram.grower import Grower
 from skensemble._engine.histogram.growth import Growth
-from skensemble._engine.histogram.round import Round
-from skensemble._engine.histogram.sums import Rows, Summer
+from skensemble._engine.histogram.layout import Layout
+from skensemble._engine.histogram.sums import Summer
 from skensemble._engine.histogram.words import TIGHT_ROWS, Words, pack
-from skensemble._engine.segments import Array, gather, where
+from skensemble._engine.segments import Array, gather, search_settings, where
 from skensemble._engine.task import Fit, Matrix, Rules
 from skensemble._engine.weights import as_counts
 
-_CELLS_HELD = 1 << 23  # in the histograms of trees that grow together
 # In the search, a row counts for at most this many times all typical rows together. More would
 # change no gain by over a millionth, but would round the other rows away.
 _HEAVIEST = 2.0**20
@@ -39,12 +38,7 @@ class Binned:
         self.bins = bin_columns(X, is_categorical, max_bins, weight, rules.min_samples_leaf)
         self.layout = Layout(self.bins.cells)
         self.summer = Summer(self.bins, self.layout, n_threads)
-
-    def batches(self, n_trees: int) -> Iterator[slice]:
-        """Yield the trees that grow side by side."""
-        held = min(self.rules.max_leaf_nodes or 64, 64) * self.layout.n_cells + 8 * self.n_rows
-        size = max(1, _CELLS_HELD // held)
-        return (slice(first, first + size) for first in range(0, n_trees, size))
+        self.direction = None if rules.monotonic is None else rules.monotonic[self.layout.feature]
 
 
 def _typical_weight(weight: Array | None) -> float:
@@ -100,25 +94,30 @@ class HistogramLearner(Binned):
         if weight is not self._weight:
             self._set_weight(weight)
         is_astray = hessian is not None and self._is_astray(gradient[:, ::7], hessian[:, ::7])
+        min_hessian, fits = 0 if is_astray else self._min_hessian, []
+        with search_settings():
+            for tree, seed in enumerate(seeds):
+                own = None if hessian is None else hessian[tree]
+                fits.append(self._grow_tree(gradient[tree], own, min_hessian, seed))
+        return fits
+
+    def _grow_tree(
+        self, gradient: Array, hessian: Array | None, min_hessian: float, seed: int
+    ) -> Fit:
+        rows, weight = self._rows, self._weight
         if weight is not None:
             gradient = gradient * weight
             if hessian is not None:
                 hessian = hessian * weight
             elif not self._is_unit:
-                hessian = np.broadcast_to(weight, gradient.shape)
-        rows, fits = self._rows, []
+                hessian = weight
+        searched = gradient, hessian
+        if self._damping is not None and hessian is not None:
+            searched = gradient * self._damping, hessian * self._damping
         active = slice(None) if isinstance(rows, range) else rows[: self._n_active]
-        with np.errstate(all="ignore"):  # places that are no cuts divide by zero
-            for some in self.batches(len(gradient)):
-                g, h = gradient[some], None if hessian is None else hessian[some]
-                searched = g, h
-                if self._damping is not None and h is not None:
-                    searched = g * self._damping, h * self._damping
-                words = pack(*searched, active, self._may_be_tight)
-                grower = Round(self, words, searched[0], 0 if is_astray else self._min_hessian)
-                for tree, growth in enumerate(grower.grow(rows, self._n_active, seeds[some])):
-                    fits.append(self._fit(growth, words, g[tree], None if h is None else h[tree]))
-        return fits
+        words = pack(*searched, active, self._may_be_tight)
+        growth = Grower(self, words, searched[0], min_hessian, seed).grow(rows, self._n_active)
+        return self._fit(growth, words, gradient, hessian)
 
     def _is_astray(self, gradient: Array, hessian: Array) -> bool:
         """Tell whether small hessians mark rows that are confidently wrong, not fitted already.
@@ -130,11 +129,11 @@ class HistogramLearner(Binned):
 
     def _fit(self, growth: Growth, words: Words, gradient: Array, hessian: Array | None) -> Fit:
         """Give the nodes their values, from float64 sums and not from the words."""
-        rules, leaves = self.rules, growth.leaves()
+        rules, leaves = self.rules, growth.leaves
 
         def node_sums(per_row: Array | None) -> Array:
             if per_row is None:
-                return growth.counts()
+                return growth.counts
             return growth.add_up(leaves.sum(gather(per_row, leaves.entries)))
 
         g, h = node_sums(gradient), node_sums(hessian)
@@ -142,10 +141,9 @@ class HistogramLearner(Binned):
         h = np.maximum(h + rules.l2, np.finfo(np.float64).tiny)
         value = -g / h
         if rules.monotonic is not None:
-            own = growth.nodes[0].tree
-            bounds = np.array([(node.lower, node.upper) for node in growth.nodes]).T
-            value = value.clip(*(bounds * words.gradient_unit[own] / words.hessian_unit[own]))
-        value = value.clip(-rules.max_step, rules.max_step)
+            bounds = np.array([node.bounds or (-np.inf, np.inf) for node in growth.nodes]).T
+            value = value.clip(*(bounds * words.gradient_unit / words.hessian_unit))
+        value = np.minimum(np.maximum(value, -rules.max_step), rules.max_step)
         impurity = value * (2 * g + h * value) / weight
-        tree = growth.tree(self.bins.cells, self.layout, weight, impurity, value[:, None])
-        return Fit(tree, growth.leaf_of_row(self.n_rows))
+        tree = growth.tree(self.bins.cells, self.layout, (weight, impurity, value[:, None]))
+        return Fit(tree, growth.leaf_of_row())

@@ -13,7 +13,7 @@ _POWER_STEPS = 3
 
 
 def level_keys(block: Block, levels: CutList, starts: Array, lengths: Array) -> tuple[Array, Array]:
-    """Return a float32 key for each level, and the share of each pair's variance between levels.
+    """Return an integer key for each level, and the share of each pair's variance between levels.
 
     With one mean a level, the best subset is a prefix of the order by that mean (Fisher, 1958;
     Breiman et al., 1984). With several, the levels are ordered along their first principal
@@ -42,8 +42,10 @@ def level_keys(block: Block, levels: CutList, starts: Array, lengths: Array) -> 
 
 
 def level_order_keys(standardized: Array) -> Array:
-    """Round to float32, and through 4096 to 1e-12, so that noise does not order equal levels."""
-    return ((standardized + 4096) - 4096).astype(np.float32)
+    """Round to integers of about seven digits, so that noise does not order equal levels."""
+    keys = np.arcsinh(standardized)
+    keys *= 2.0**22
+    return keys.astype(np.int64)
 
 
 def chance_freedom(n_present: Array) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skensemble._engine.columns import RankedColumns
-from skensemble._engine.draws import as_fraction, draw
+from skensemble._engine.draws import draw
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.categories import level_credit, level_keys
 from skensemble._engine.search.cuts import CutList, Cuts
@@ -17,10 +17,10 @@ from skensemble._engine.search.drawn import drawn_thresholds
 from skensemble._engine.search.multiway import search_multiway
 from skensemble._engine.segments import (
     Array,
+    SegmentSorter,
     first_of_each,
     gather,
     ranges,
-    segment_argsort,
     segment_cumsum,
     sizes_of,
     starts_of,
@@ -189,10 +189,10 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
     credit = None
     if encoded.random:
         bits = _random_bits(block, runs)
-        keys = as_fraction(draw(bits.repeat(runs.lengths), runs.codes))
-        runs = runs.take(slice(None), segment_argsort(keys.astype(np.float32), runs.lengths))
+        keys = (draw(bits.repeat(runs.lengths), runs.codes) >> 33).view(np.int64)
+        runs = runs.take(slice(None), SegmentSorter(runs.lengths).order(keys))
         a_pair = np.ones(len(bits), np.intp)
-        n_heads = np.add.reduceat(keys < 0.5, runs.starts, dtype=np.intp)  # a coin for each level
+        n_heads = np.add.reduceat(keys >> 30, runs.starts)  # a coin for each level
         after = runs.starts + n_heads.clip(1, runs.lengths - 1) - 1
         cuts = runs.cuts(block, after, a_pair)
     else:
@@ -201,7 +201,7 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
         a_pair = runs.lengths - 1
         credit = level_credit(block, runs.pairs, runs.lengths, missing_code, explained)
         credit = None if credit is None else credit.repeat(a_pair)
-        runs = runs.take(slice(None), segment_argsort(keys, runs.lengths))
+        runs = runs.take(slice(None), SegmentSorter(runs.lengths).order(keys))
         cuts, after = runs.all_cuts(block)
     hits, score = block.shortlist(cuts, credit)
     pair, split = gather(np.arange(len(a_pair)).repeat(a_pair), hits), gather(after, hits) + 1

@@ -1,0 +1,43 @@
+"""How the cells of a node's histogram are arranged."""
+
+import numpy as np
+
+from skensemble._engine.histogram.bins import Cells
+from skensemble._engine.search.categories import FEW_LEVELS
+from skensemble._engine.segments import SegmentSorter, ranges, starts_of, where
+
+# In a column of many levels, each level's step is shrunk as if by this many average rows.
+_SMOOTHING_ROWS = 10
+
+
+class Layout:
+    """The cells of a node's histogram, arranged so that the sums of children add up.
+
+    The first `n_cuts` hold the sums left of a numeric cut: for each numeric column, and again for
+    those with missing values, with these moved to the front. The rest hold each level's own sums.
+    """
+
+    def __init__(self, cells: Cells) -> None:
+        numeric = np.arange(cells.n_numeric)
+        again = where(cells.has_missing[numeric] & (cells.width[numeric] > 2))
+        column = np.concatenate([numeric, again, np.arange(cells.n_numeric, len(cells.width))])
+        width, n_numeric = cells.width[column], len(numeric) + len(again)
+        self.n_cells, self.n_cuts = int(width.sum()), int(width[:n_numeric].sum())
+        self.starts, self.level_widths = starts_of(width)[:n_numeric], width[n_numeric:]
+        self.restarts = self.starts[1:]
+        self.level_starts = starts_of(self.level_widths)
+        self.level_sorter = SegmentSorter(self.level_widths) if len(self.level_widths) else None
+        self.is_wide = self.level_widths > FEW_LEVELS + 1
+        self.any_wide = bool(self.is_wide.any())
+        self.smoothing = (_SMOOTHING_ROWS * self.is_wide).repeat(self.level_widths)
+        self.column = column.repeat(width)
+        self.feature = cells.feature[self.column]
+        self.missing_left = np.zeros(self.n_cells, bool)
+        self.missing_left[width[numeric].sum() : self.n_cuts] = True
+        self.bin = ranges(np.zeros_like(width), width) - self.missing_left
+        self.bin += (self.bin < 0) * width.repeat(width)
+        # Missing alone on the left mirrors an earlier cut; those cells only start the sums.
+        self.mirrors = self.starts[len(numeric) :]
+        self.source = cells.first[self.column] + self.bin if len(again) else None
+        self.edge = cells.edge[cells.first[self.column] + self.bin]
+        self.missing_bin = np.where(cells.has_missing, cells.width - 1, -1)
