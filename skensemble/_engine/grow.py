@@ -14,7 +14,15 @@ from skensemble._engine.levels import LevelSets
 from skensemble._engine.monotonic import child_bounds
 from skensemble._engine.search import Search, Splits
 from skensemble._engine.search.choice import TIE
-from skensemble._engine.segments import Array, gather, search_settings, sizes_of, starts_of, where
+from skensemble._engine.segments import (
+    Array,
+    gather,
+    owners,
+    search_settings,
+    sizes_of,
+    starts_of,
+    where,
+)
 from skensemble._engine.task import Rules, Sample, Target
 from skensemble._engine.tree import Tree
 from skensemble._engine.weights import weighted_rows
@@ -55,10 +63,7 @@ class Batch:
         rows, weight = (np.concatenate([some[part] for some in drawn]) for part in (0, 1))
         sizes = np.array([len(some[0]) for some in drawn])
         self.weight_units = np.array([some[2] for some in drawn])
-        # A target may hold one copy of the rows for each tree.
-        own_rows = rows if len(target.y) == columns.n_rows else None
-        if own_rows is None:
-            own_rows = rows + (np.arange(len(sizes)) * columns.n_rows).repeat(sizes)
+        own_rows = rows + target.stride * owners(sizes) if target.stride else rows
         self.criterion = CRITERIA[target.criterion](target, own_rows, weight)
         self.frontier = Frontier(
             (self.criterion.kinds << ROW_BITS) | rows,

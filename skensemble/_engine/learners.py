@@ -58,7 +58,8 @@ class ExactLearner:
         at_once = batch_size(self._columns, self._columns.n_rows)
         for first in range(0, len(y), at_once):
             batch = slice(first, first + at_once)
-            target = Target(self._criterion, y[batch].reshape(-1, 1), self._n_classes)
+            own = y[batch].reshape(-1, 1)
+            target = Target(self._criterion, own, self._n_classes, stride=y.shape[1])
             samples = [Sample(int(seed), weight) for seed in seeds[batch]]
             trees = grow(self._columns, target, samples, self._rules)
             fits += map(Fit, trees, Predictor(trees).leaves(self._X).T)

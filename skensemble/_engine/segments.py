@@ -18,7 +18,7 @@ np.empty(30 << 20, np.uint8)
 def search_settings() -> Iterator[None]:
     """Set NumPy up for the split search, in this thread and for this block only."""
     with np.errstate(all="ignore"):  # places that are no cuts divide by zero
-        # NumPy copies a broadcast operand whose rows are shorter than its buffer, at twice the cost.
+        # NumPy copies a broadcast operand whose rows are shorter than its buffer: twice the cost.
         np.setbufsize(1024)
         yield
 
@@ -67,6 +67,15 @@ def sizes_of(starts: Array, length: int) -> Array:
     sizes[-1:] = length
     sizes -= starts
     return sizes
+
+
+def segment_max(values: Array, starts: Array) -> Array:
+    """Return each segment's maximum, or any of its values if all are negative.
+
+    Positive floats are ordered as their bits are, and integers reduce three times as fast.
+    """
+    bits = values.view(f"i{values.itemsize}")
+    return np.maximum.reduceat(bits, starts).view(values.dtype)
 
 
 def segment_cumsum(words: Array, starts: Array, totals: Array) -> Array:

@@ -29,6 +29,7 @@ class Target:
     y: Array
     n_classes: tuple[int, ...] | None = None
     linear: LinearLeaves | None = None
+    stride: int = 0  # if each tree has rows of `y` of its own, how many
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from skensemble._engine import Rules, Sample, Target, Tree, columns, encode, grow
 from skensemble._engine.criteria import classes
-from skensemble._engine.search import drawn, nonzeros, plan, sorting
+from skensemble._engine.search import block, drawn, nonzeros, plan, sorting
 
 CLASS_CRITERIA = ["gini", "entropy", "misclassification", "gain_ratio"]
 CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
@@ -15,6 +15,8 @@ CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
 # For each route, the tuning constants that force it.
 ROUTES = {
     "grid": [(sorting, "_GRID_SHARE", -2), (plan, "CELLS_A_ROW", 0)],
+    "screened grid": [(sorting, "_GRID_SHARE", -2), (block, "SCREENED_FROM", -1e9)],
+    "screened list": [(sorting, "_GRID_SHARE", 2), (block, "SCREENED_FROM", -1e9)],
     "list": [(sorting, "_GRID_SHARE", 2), (plan, "CELLS_A_ROW", 0)],
     "counted": [(plan, "CELLS_A_ROW", 1e9), (plan, "MOSTLY_ZERO", -1), (plan, "BLOCK_COST", 0)],
     "small blocks": [(plan, "BLOCK", 24), (plan, "BLOCK_COST", 0), (classes, "_WORTH_A_LAYOUT", 0)],

@@ -69,6 +69,14 @@ class Scorer(ABC):
     def score(self, cuts: Spread) -> Array:
         """Return the decrease of risk that each cut brings."""
 
+    def screen(self, cuts: Spread) -> Array | None:
+        """Return the scores in float32, if that is cheaper. They rule most cuts out."""
+        return None
+
+    def screened_below(self, best: Array) -> Array:
+        """Return the least that `screen` gives a cut whose true score is that of the `best`."""
+        raise NotImplementedError
+
     @abstractmethod
     def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
         """Return the weight (...) and the mean targets (values, ...) that summed words stand for.

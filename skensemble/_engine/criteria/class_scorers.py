@@ -76,7 +76,8 @@ class CountScorer(_ClassScorer):
         kinds: Array,
         labels: Array,
         counts: Array,
-        risk: Array,
+        total: Array,
+        impurity: Array,
         counter_bytes: int,
     ) -> None:
         self.criterion, self.kinds, self._bytes = criterion, kinds, counter_bytes
@@ -85,10 +86,8 @@ class CountScorer(_ClassScorer):
             self._n_classes, counter_bytes, criterion.count_bits
         )
         self._n_words, self._labels = len(self.table), labels
-        self._exact = (
-            np.float32 if counter_bytes == 1 or counts.sum(axis=1).max() < 2**12 else np.float64
-        )
-        self.set_risk(risk)
+        self._counts, self._total_count = counts, total
+        self.set_risk(impurity * total)
 
     def only_word(self) -> tuple[Array, Array] | None:
         if not 1 < self._n_words == len(self.table):
@@ -99,44 +98,44 @@ class CountScorer(_ClassScorer):
     def labels(self, kinds: Array) -> Array | None:
         return kinds >> self.criterion.count_bits if self.criterion.is_strictly_convex else None
 
-    def _counters(self, words: Array) -> Array:
-        """Return (words, cuts, counters)."""
+    def decode(self, words: Array, real: type = np.float64) -> Array:
         counters = np.ascontiguousarray(words[: self._n_words]).view(f"u{self._bytes}")
-        return counters.reshape(self._n_words, -1, 8 // self._bytes)
-
-    def decode(self, words: Array) -> Array:
-        counters = self._counters(words)
-        by_class = np.empty((self._n_classes, counters.shape[1]))
+        a_word = 8 // self._bytes
+        by_class: Array = np.empty((self._n_classes, *words.shape[1:]), real)
         for label, weights in enumerate(by_class):
-            weights[:] = counters[label // counters.shape[2], :, label % counters.shape[2]]
-        return by_class.reshape(-1, *words.shape[1:])
+            weights[...] = counters[label // a_word, ..., label % a_word :: a_word]
+        return by_class
 
     def score(self, cuts: Spread) -> Array:
         if self.criterion.name != "gini":
             return super().score(cuts)
-        gain = self._gini(cuts.left)
-        gain += self._gini(self.right(cuts))
-        return np.subtract(cuts.spread(self.parent_risk), gain, out=gain)
-
-    def _gini(self, words: Array) -> Array:
-        """As `gini`, on the counters where they lie. Sums of small squares are exact in float32."""
-        counters = self._counters(words)
-        a_word = counters.shape[-1]
-        squares: Array = counters.astype(self._exact)
-        squares *= squares
-        squares = squares.sum(axis=0) if len(squares) > 1 else squares[0]
-        # Multiplying by a one in each counter adds them all up in the highest.
-        ones = np.uint64((2**64 - 1) // (2 ** (8 * self._bytes) - 1))
-        total = words[: self._n_words].sum(axis=0) if self._n_words > 1 else words[0]
-        total = (
-            ((total.view(np.uint64) * ones) >> (64 - 8 * self._bytes))
-            .view(np.int64)
-            .astype(np.float64)
+        # Sums of small squares are exact in float32.
+        return self._gini(
+            cuts, np.float32 if self._total_count.max() < 2**12 else np.float64, np.float64
         )
-        risk = total * total
-        risk -= (squares @ np.ones(a_word, squares.dtype)).reshape(total.shape)
-        risk /= total
-        return risk
+
+    def screen(self, cuts: Spread) -> Array | None:
+        if self.criterion.name != "gini" or self._total_count.max() > 2**24:
+            return None
+        return self._gini(cuts, np.float32, np.float32)
+
+    def screened_below(self, best: Array) -> Array:
+        return np.asarray(best - (8 + self._n_classes) * 2e-7 * self._total_count)
+
+    def _gini(self, cuts: Spread, count_type: type, score_type: type) -> Array:
+        """Return the decrease of `gini`, which is the rise of ``sum(counts**2) / sum(counts)``."""
+        counts = self.decode(cuts.left, count_type)
+        n_left = counts.sum(axis=0)
+        score = np.divide(_squares(counts), n_left, dtype=score_type)
+        counts -= cuts.spread(self._counts.T.astype(count_type, order="C"))
+        n_right = cuts.spread(self._total_count.astype(count_type)) - n_left
+        score += np.divide(_squares(counts), n_right, dtype=score_type)
+        score -= cuts.spread((self._total_count - self.parent_risk).astype(score_type))
+        return np.asarray(score)
+
+
+def _squares(weights: Array) -> Array:
+    return np.einsum("k...,k...->...", weights, weights)
 
 
 class RealScorer(_ClassScorer):
@@ -176,7 +175,7 @@ class RealScorer(_ClassScorer):
         score = cuts.spread((self.risk - 1) * 2.0**61)
         for words in (cuts.left, self.right(cuts)):
             weights = words[: self._n_classes].astype(np.float64)
-            score = score + np.einsum("k...,k...->...", weights, weights) / weights.sum(axis=0)
+            score = score + _squares(weights) / weights.sum(axis=0)
         return score * 2.0**-61
 
     @cached_property

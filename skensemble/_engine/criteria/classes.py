@@ -142,10 +142,10 @@ class ClassCriterion(Criterion):
             return self._packed_scorer(
                 (weights[:, 1] << 32) + total.astype(np.int64), kinds, impurity
             )
-        return CountScorer(self, kinds, labels[0], weights, impurity * total, detail)
+        return CountScorer(self, kinds, labels[0], weights, total, impurity, detail)
 
     def _packed_scorer(self, totals: Array, kinds: Array, impurity: Array) -> Scorer:
-        scorer = PackedScorer(totals[None], 32, np.ones(len(totals)))
+        scorer = PackedScorer(totals[None], 32, np.ones(len(totals)), is_centred=False)
         scorer.table, scorer.kinds = _two_class_table(self.count_bits), kinds
         scorer.risk = impurity * 2.0**63
         return scorer

@@ -37,7 +37,7 @@ class LinearError(RealCriterion):
         self.model = target.linear
 
     def measure(self, frontier: Frontier) -> Measures:
-        y, weight = gather(self.y[0], frontier.kinds), gather(self.weight, frontier.kinds)
+        y, weight = gather(self.y[0], self.target_rows(frontier)), self.weights(frontier)
         self.row_weight, self.total = weight, frontier.sum(weight)
         table = np.column_stack([np.ones(len(y)), self.model.design[frontier.rows], y])
         centre = np.zeros((len(self.total), table.shape[1]))

@@ -5,7 +5,7 @@ import numpy as np
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint, limbs_needed
 from skensemble._engine.criteria.packed import PackedScorer
-from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.frontier import Frontier, Nodes, Selection
 from skensemble._engine.segments import Array, gather
 from skensemble._engine.task import Target
 
@@ -16,15 +16,17 @@ _SAFE_EXPONENT = 300  # targets beyond 2**300, either way, are rescaled before t
 
 
 class RealCriterion(Criterion):
-    """Holds real targets as (outputs, drawn rows), in a range where sums cannot overflow."""
+    """Holds real targets as (outputs, rows), in a range where sums cannot overflow.
+
+    A row's kind is its count, or else the place of its weight.
+    """
 
     degree = 2  # the power of the target's unit that the impurity has
 
     def __init__(self, target: Target, rows: Array, weight: Array) -> None:
-        self.kinds = np.arange(len(rows))
-        self.y = gather(target.y.T, rows, axis=1).astype(np.float64, copy=False)
-        self.has_counts = weight.dtype.kind == "i"
-        self.weight = weight.astype(np.float64)
+        self.y, self._stride = np.ascontiguousarray(target.y.T, np.float64), target.stride
+        self.has_counts, self._weight = weight.dtype.kind == "i", weight
+        self.kinds = weight if self.has_counts else np.arange(len(rows))
         self.is_unweighted = self.has_counts and weight.max() == 1
         exponent = int(np.frexp(max(target.y.max(), -target.y.min()))[1])
         if abs(exponent) > _SAFE_EXPONENT:
@@ -33,19 +35,24 @@ class RealCriterion(Criterion):
             # An impurity that float64 cannot hold is reported at the edge of its range.
             self.impurity_unit = 2.0 ** np.clip(self.degree * exponent, -400, 400)
 
+    def target_rows(self, nodes: Nodes) -> Array:
+        return nodes.rows + nodes.spread(nodes.tree * self._stride) if self._stride else nodes.rows
+
+    def weights(self, nodes: Nodes) -> Array:
+        if self.has_counts:
+            return nodes.kinds.astype(np.float64)
+        return gather(self._weight, nodes.kinds)
+
 
 class SquaredError(RealCriterion):
     """Sums of deviations from the node's mean, so that an offset of the target costs nothing."""
 
     def measure(self, frontier: Frontier) -> Measures:
-        y, weight, total = (
-            gather(self.y, frontier.kinds, 1),
-            None,
-            frontier.sizes.astype(np.float64),
-        )
-        if not self.is_unweighted:
-            weight = gather(self.weight, frontier.kinds)
-            total = frontier.sum(weight)
+        y, weight = gather(self.y, self.target_rows(frontier), 1), None
+        if self.is_unweighted:
+            total = frontier.sizes.astype(np.float64)
+        else:
+            total = frontier.sum(weight := self.weights(frontier))
 
         def weighted(values: Array) -> Array:
             return values if weight is None else values * weight
@@ -79,11 +86,6 @@ class SquaredError(RealCriterion):
     def n_words(self, layout: int) -> int:
         return layout + len(self.y)
 
-    def weights(self, nodes: Selection) -> Array:
-        return (
-            np.ones(len(nodes.entries)) if self.row_weight is None else nodes.pick(self.row_weight)
-        )
-
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         bits = 62 - _COUNT_BITS if layout == _PACKED else 61
         mass, total = gather(self.mass, nodes.index), gather(self.total, nodes.index)
@@ -94,8 +96,8 @@ class SquaredError(RealCriterion):
         scorer: Scorer
         if layout == _PACKED:
             words <<= _COUNT_BITS
-            words += 1 if self.row_weight is None else nodes.pick(self.row_weight).astype(np.int64)
-            scorer = PackedScorer(nodes.sum(words), _COUNT_BITS, mass * 2.0**-bits)
+            words += 1 if self.is_unweighted else nodes.kinds
+            scorer = PackedScorer(nodes.sum(words), _COUNT_BITS, mass * 2.0**-bits, is_centred=True)
             scorer.table, scorer.risk = words, risk / total * 2.0**124
         else:
             scorer = _VarianceScorer(nodes, FixedPoint(total, layout), self.weights(nodes), words)

@@ -13,7 +13,7 @@ from skensemble._engine.criteria.base import Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint
 from skensemble._engine.criteria.means import RealCriterion, SumScorer
 from skensemble._engine.frontier import Frontier, Nodes, Selection
-from skensemble._engine.segments import Array, gather, owners, segment_cumsum, where
+from skensemble._engine.segments import Array, SegmentSorter, gather, segment_cumsum, where
 from skensemble._engine.task import Target
 
 # Weights on the two sides of a median count as equal within this share, whatever their scale.
@@ -26,26 +26,22 @@ class AbsoluteError(RealCriterion):
 
     def __init__(self, target: Target, rows: Array, weight: Array) -> None:
         super().__init__(target, rows, weight)
-        self.by_value = self.y.argsort(axis=1, kind="stable")
-        self.place = self.by_value.argsort(axis=1)
+        self._place = self.y.argsort(axis=1).argsort(axis=1)
 
     def measure(self, frontier: Frontier) -> Measures:
-        kinds, n_entries = frontier.kinds, len(frontier.entries)
-        self.row_weight = gather(self.weight, kinds)
+        rows, self.row_weight = self.target_rows(frontier), self.weights(frontier)
         self.total = total = frontier.sum(self.row_weight)
-        node = owners(frontier.sizes) << 32
-        position = np.empty(len(self.weight), np.intp)
-        position[kinds] = np.arange(n_entries)
-        self.rank = np.empty((len(self.y), n_entries), np.intp)  # of each row within its node
-        self.median = np.empty((len(self.y), len(total)))
-        for output, y in enumerate(self.y):
-            places = np.sort(gather(self.place[output], kinds) | node) & 0xFFFFFFFF
-            ordered = gather(self.by_value[output], places)
-            ranks = np.arange(n_entries) - frontier.spread(frontier.starts)
-            self.rank[output, gather(position, ordered)] = ranks
-            weight = FixedPoint(total, 1).encode(gather(self.weight, ordered), frontier)[0]
-            self.median[output] = _medians(gather(y, ordered), weight, frontier)
-        self.deviation = gather(self.y, kinds, axis=1) - frontier.spread(self.median)
+        y, sorter = gather(self.y, rows, 1), SegmentSorter(frontier.sizes)
+        weight = FixedPoint(total, 1).encode(self.row_weight, frontier)[0]
+        ranks = np.arange(len(rows)) - frontier.spread(frontier.starts)
+        self.rank = np.empty(y.shape, np.intp)  # of each row within its node
+        self.median = np.empty((len(y), len(total)))
+        for output, order in enumerate(sorter.order(gather(self._place, rows, 1))):
+            self.rank[output, order] = ranks
+            self.median[output] = _medians(
+                gather(y[output], order), gather(weight, order), frontier
+            )
+        self.deviation = y - frontier.spread(self.median)
         self.mass = frontier.sum(np.abs(self.deviation) * self.row_weight).sum(axis=0)
         return Measures(total, self.mass / (total * len(self.y)), self.median.T, self.mass > 0)
 

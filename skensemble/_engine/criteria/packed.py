@@ -5,6 +5,8 @@ import numpy as np
 from skensemble._engine.criteria.base import Scorer, Spread
 from skensemble._engine.segments import Array
 
+_LOW_BITS = {16: np.uint16, 32: np.int32}  # a cast is the cheapest mask
+
 
 class PackedScorer(Scorer):
     """Each word is ``target << count_bits | count``. Gini with two classes is such a variance.
@@ -15,23 +17,37 @@ class PackedScorer(Scorer):
 
     is_dear = False
 
-    def __init__(self, totals: Array, count_bits: int, unit: Array) -> None:
+    def __init__(self, totals: Array, count_bits: int, unit: Array, is_centred: bool) -> None:
         self.totals, self._count_bits, self._unit = totals, count_bits, unit
+        self._is_centred = is_centred  # then the mean is no more than rounding
         self._weight = self._count(totals)
         self._mean = totals[0] / self._weight
 
-    def _count(self, words: Array) -> Array:
-        return (words[0] & ((1 << self._count_bits) - 1)).astype(np.float64)
+    def _count(self, words: Array, real: type = np.float64) -> Array:
+        return words[0].astype(_LOW_BITS[self._count_bits]).astype(real)
 
     def score(self, cuts: Spread) -> Array:
-        n_left = self._count(cuts.left)
-        score = cuts.left[0].astype(np.float64)
-        scratch = n_left * cuts.spread(self._mean)
-        score -= scratch
+        return self._score(cuts, self._mean, self._weight)
+
+    def screen(self, cuts: Spread) -> Array | None:
+        if self._weight.max() > 2**24:
+            return None
+        mean = None if self._is_centred else self._mean.astype(np.float32)
+        return self._score(cuts, mean, self._weight.astype(np.float32))
+
+    def screened_below(self, best: Array) -> Array:
+        # The excess is off by a share of ``n_left * mean``, and ``n_left / n_right`` is below n.
+        error = np.abs(self._mean) * np.sqrt(self._weight) * (2 if self._is_centred else 1e-6)
+        return np.square(np.maximum(np.sqrt(best) * (1 - 1e-6) - error, 0))
+
+    def _score(self, cuts: Spread, mean: Array | None, weight: Array) -> Array:
+        n_left, score = self._count(cuts.left, weight.dtype.type), cuts.left[0].astype(weight.dtype)
+        if mean is not None:
+            score -= n_left * cuts.spread(mean)
         score *= score
-        np.subtract(cuts.spread(self._weight), n_left, out=scratch)
-        scratch *= n_left
-        score /= scratch
+        balance = cuts.spread(weight) - n_left
+        balance *= n_left
+        score /= balance
         return score
 
     def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:

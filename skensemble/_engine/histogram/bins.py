@@ -9,7 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.columns import Scales, between, encode_sparse, is_sparse, rank_columns
+from skensemble._engine.columns import (
+    Scales,
+    between,
+    column_groups,
+    encode_sparse,
+    is_sparse,
+    rank_group,
+)
 from skensemble._engine.search.categories import FEW_LEVELS
 from skensemble._engine.segments import Array, gather, narrowest, owners, ranges, starts_of, where
 from skensemble._engine.task import Matrix
@@ -17,7 +24,6 @@ from skensemble._engine.task import Matrix
 # In a column of many levels, those with fewer rows than this count as missing.
 _RARE_ROWS = 3
 _WORTH_SKIPPING = 0.7  # the width of the rows without their usual bins, as a share
-_BINNED_AT_ONCE = 1 << 18
 _CELLS_KEPT = 1 << 20  # as int32, ready for the product; more are narrowed to stay in cache
 _HEAVIEST = 0.5  # the largest share of the weight that one value counts for in the quantiles
 
@@ -84,7 +90,7 @@ class DenseBins:
         return bins
 
     def entries(self, rows: Rows, width: int) -> tuple[Array, Array]:
-        """Return the indices and index pointers of the rows' one-hot matrix, `width` columns wide."""
+        """Return the `indices` and `indptr` of the rows' one-hot matrix, padded to `width`."""
         cells = of_rows(self._by_row, rows).astype(np.int32, copy=False).ravel()
         edges, firsts = self._pattern  # read once, since threads share this object
         if len(edges) <= width:
@@ -134,9 +140,9 @@ def bin_columns(
     binner = _Binner(is_categorical, max_bins, min_rows)
     if is_sparse(X):
         return _bin_sparse(X, binner, weight)
-    parts, width = [], max(1, _BINNED_AT_ONCE // len(X))
-    for first in range(0, X.shape[1], width):
-        codes, scales, has_missing = rank_columns(_finite(X[:, first : first + width]))
+    parts = []
+    for _, columns in column_groups(X):
+        codes, scales, has_missing = rank_group(_finite(columns))
         places = (codes + scales.first[:, None]).ravel()
         weights = None if weight is None else np.tile(weight, len(codes))
         bins = binner.add(scales, has_missing, *_tally(places, weights, len(scales.values)))

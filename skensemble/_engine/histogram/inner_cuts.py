@@ -7,6 +7,7 @@ between bins, and are never opened.
 
 import numpy as np
 
+from skensemble._engine.columns import sorted_rows
 from skensemble._engine.histogram.bins import DenseBins
 from skensemble._engine.histogram.cuts import Cut, Limits, Sums, cut_gains, tolerance_of
 from skensemble._engine.histogram.growth import Node
@@ -23,11 +24,12 @@ class SortedBins:
     def __init__(self, values: Array, bins: DenseBins, layout: Layout) -> None:
         cells, n_rows = bins.cells, values.shape[1]
         columns = where(cells.is_merged)
-        order = values[columns].argsort(axis=1)
-        self._values = np.take_along_axis(values[columns], order, axis=1).ravel()
-        self._rows = order.astype(np.int32).ravel()
+        self._rows = np.empty((len(columns), n_rows), np.int32)
+        self._values = np.empty(self._rows.shape, values.dtype)
         size, start = np.zeros((2, cells.n_cells), np.intp)
         for number, column in enumerate(columns):
+            present = np.fmin(values[column : column + 1], np.inf)  # missing values come last
+            self._rows[number], self._values[number] = sorted_rows(present)
             own = slice(cells.first[column], cells.first[column] + cells.width[column])
             size[own] = np.bincount(bins.column(column), minlength=cells.width[column])
             start[own] = starts_of(size[own]) + number * n_rows
@@ -41,7 +43,7 @@ class SortedBins:
     def improve(
         self, cut: Cut | None, node: Node, words: Words, labels: Array, limits: Limits
     ) -> Cut | None:
-        """Return the better of `cut` and the best cut inside a bin. `labels` marks the nodes' rows."""
+        """Return the better of `cut` and the best cut inside a bin. `labels` marks nodes' rows."""
         edges, known = node.histogram[:, : len(self._size)], cut.gain if cut else 0.0
         opened = self._promising(edges, node.sums, known, words.magnitude_unit)
         if not len(opened):

@@ -14,6 +14,8 @@ from skensemble._engine.task import Rules
 
 # Weights and means this close count as equal, so that a change of unit cannot tip a limit.
 _SLACK = 1e-11
+# Scoring twice, first in float32, pays from this many cuts in a block and this many more a node.
+SCREENED_FROM, _SCREENED_A_NODE = 8000, 20
 
 
 @dataclass(eq=False)
@@ -64,27 +66,25 @@ class Block:
         return pair, row
 
     def shortlist(self, cuts: Cuts, credit: Array | None = None) -> tuple[Array, Array]:
-        """Score the cuts; return those that tie with their node's best, and their scores.
+        """Score the cuts; return those that may tie with their node's best, and their scores.
 
         `credit` scales the scores, and a cut without credit does not count.
         """
-        score, valid = self.scorer.score(cuts), cuts.valid
-        if credit is not None:
-            score, valid = score * credit, credit > 0
-        allowed = self._allowed(cuts)
-        if allowed is not None:
+        scorer, valid = self.scorer, cuts.valid if credit is None else credit > 0
+        if (allowed := self._allowed(cuts)) is not None:
             if not gather(self.round.varies, self.nodes.index).all():
-                seen = np.ones(score.shape, np.uint8) if valid is None else valid.view(np.uint8)
+                seen = np.ones(allowed.shape, np.uint8) if valid is None else valid.view(np.uint8)
                 self.round.varies[self.nodes.index[cuts.best(seen) > 0]] = True
             valid = allowed if valid is None else valid & allowed
-        if valid is not None:
-            bits = score.view(np.int64)
-            bits *= valid  # unlike a product of floats, this also clears NaN and inf
         tolerance = gather(self.round.tolerance, self.nodes.index)
-        is_hit = score >= cuts.spread(cuts.best(score) - tolerance)
-        if valid is not None:
-            is_hit &= valid
-        hits = where(is_hit)
+        n_cuts = cuts.left.size // len(cuts.left)
+        is_large = n_cuts >= SCREENED_FROM + _SCREENED_A_NODE * len(tolerance)
+        if is_large and credit is None and (rough := scorer.screen(cuts)) is not None:
+            least = scorer.screened_below(_best(cuts, rough, valid)) - tolerance
+            hits = _reaching(cuts, rough, valid, least.astype(np.float32))
+            return hits, scorer.score(cuts.take(hits))
+        score = scorer.score(cuts) if credit is None else scorer.score(cuts) * credit
+        hits = _reaching(cuts, score, valid, _best(cuts, score, valid) - tolerance)
         return hits, gather(score, hits)
 
     def nominate(
@@ -142,3 +142,18 @@ class Block:
         left, right = scorer.side_values(cuts)
         within = (np.minimum(left, right) >= lower) & (np.maximum(left, right) <= upper)
         return (direction == 0) | (within & (direction * (right - left) >= -slack))
+
+
+def _best(cuts: Cuts, score: Array, valid: Array | None) -> Array:
+    """Return each node's best score, having set those of invalid cuts to zero."""
+    if valid is not None:
+        bits = score.view(np.int64 if score.itemsize == 8 else np.int32)
+        bits *= valid  # unlike a product of floats, this also clears NaN and inf
+    return cuts.best(score)
+
+
+def _reaching(cuts: Cuts, score: Array, valid: Array | None, least: Array) -> Array:
+    is_hit = score >= cuts.spread(least)
+    if valid is not None:
+        is_hit &= valid
+    return where(is_hit)

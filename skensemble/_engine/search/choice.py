@@ -16,7 +16,7 @@ NO_LEVELS = np.zeros(0, np.int32)
 
 @dataclass(eq=False)
 class Finalists:
-    """Cuts that tie with the best of their node, as far as one route has seen."""
+    """Cuts that may tie with the best of their node, as far as one route has seen."""
 
     node: Array
     feature: Array
@@ -55,10 +55,9 @@ def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits
         preference <<= 31
         preference += low
     last = 2**63 - 1
-    if len(finalists) > 1:
-        score, best = joined("score"), np.zeros(len(seeds))
-        np.maximum.at(best, node, score)
-        preference |= (score < gather(best - tolerance, node)) * last
+    score, best = joined("score"), np.zeros(len(seeds))
+    np.maximum.at(best, node, score)
+    preference |= (score < gather(best - tolerance, node)) * last
     preferred = np.full(len(seeds), last)
     np.minimum.at(preferred, node, preference)
     winners = where(preference == gather(preferred, node))

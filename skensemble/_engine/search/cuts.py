@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._engine.segments import Array, gather
+from skensemble._engine.segments import Array, gather, owners, segment_max
+
+_FEW_HITS = 50  # columns for each hit, from which a binary search beats a table of their nodes
 
 
 @dataclass(eq=False)
@@ -32,7 +34,7 @@ class CutGrid:
 
     def best(self, score: Array) -> Array:
         best = score.max(axis=0) if len(score) > 1 else score[0]
-        return best if self.starts is None else np.maximum.reduceat(best, self.starts)
+        return best if self.starts is None else segment_max(best, self.starts)
 
     def pairs(self, hits: Array) -> tuple[Array, Array]:
         """Return the slot and the node of some cuts."""
@@ -40,7 +42,16 @@ class CutGrid:
         column = hits - slot * self.left.shape[-1]
         if self.sizes is None:
             return slot, column
-        return slot, gather(np.arange(len(self.sizes)).repeat(self.sizes), column)
+        assert self.starts is not None
+        if _FEW_HITS * len(hits) < self.left.shape[-1]:
+            return slot, self.starts.searchsorted(column, side="right") - 1
+        return slot, gather(owners(self.sizes), column)
+
+    def take(self, hits: Array) -> "CutList":
+        slot, node = self.pairs(hits)
+        n_nodes = self.left.shape[-1] if self.sizes is None else len(self.sizes)
+        left = gather(self.left.reshape(len(self.left), -1), hits, 1)
+        return CutList(left, slot * n_nodes + node, n_nodes)
 
 
 @dataclass(eq=False)
@@ -71,6 +82,9 @@ class CutList:
 
     def pairs(self, hits: Array) -> tuple[Array, Array]:
         return gather(self.pair, hits) // self.n_nodes, gather(self.node, hits)
+
+    def take(self, hits: Array) -> "CutList":
+        return CutList(gather(self.left, hits, 1), gather(self.pair, hits), self.n_nodes)
 
 
 Cuts = CutGrid | CutList
