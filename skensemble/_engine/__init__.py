@@ -8,7 +8,8 @@ from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram import HistogramLearner
 from skensemble._engine.learners import ExactLearner
 from skensemble._engine.multiway import grow_multiway, inner_nodes
-from skensemble._engine.predict import Predictor
+from skensemble._engine.prediction.dependence import partial_dependence
+from skensemble._engine.prediction.predictor import Predictor
 from skensemble._engine.prune import pruning_path
 from skensemble._engine.task import Fit, LinearLeaves, Matrix, Rules, Sample, Target
 from skensemble._engine.tree import Tree
@@ -30,5 +31,6 @@ __all__ = [
     "grow",
     "grow_multiway",
     "inner_nodes",
+    "partial_dependence",
     "pruning_path",
 ]

@@ -44,13 +44,18 @@ def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rul
         columns = encode(
             columns.codes.T.astype(np.float64), columns.is_categorical, "random", ranked=True
         )
-    drawn = [weighted_rows(sample.weight, columns.n_rows) for sample in samples]
+    if not target.stride and all(sample.weight is samples[0].weight for sample in samples):
+        drawn = [weighted_rows(samples[0].weight, columns.n_rows)]
+    else:
+        drawn = [weighted_rows(sample.weight, columns.n_rows) for sample in samples]
     if len({weight.dtype for _, weight, _ in drawn}) > 1:  # counts and real weights score apart
         return [grow(columns, target, [sample], rules)[0] for sample in samples]
     return Batch(columns, target, samples, drawn, rules).grow()
 
 
 class Batch:
+    """`drawn` holds the `weighted_rows` of each sample, or the one that all of them share."""
+
     def __init__(
         self,
         columns: Columns,
@@ -62,11 +67,15 @@ class Batch:
         self.columns, self.rules = columns, rules
         rows, weight = (np.concatenate([some[part] for some in drawn]) for part in (0, 1))
         sizes = np.array([len(some[0]) for some in drawn])
-        self.weight_units = np.array([some[2] for some in drawn])
         own_rows = rows + target.stride * owners(sizes) if target.stride else rows
         self.criterion = CRITERIA[target.criterion](target, own_rows, weight)
+        entries = (self.criterion.kinds << ROW_BITS) | rows
+        n_sharing = len(samples) // len(drawn)  # then the criterion's tables stay in cache
+        self.weight_units = np.array([some[2] for some in drawn] * n_sharing)
+        self.tree_weights = np.add.reduceat(weight, starts_of(sizes)).repeat(n_sharing)
+        sizes = sizes.repeat(n_sharing)
         self.frontier = Frontier(
-            (self.criterion.kinds << ROW_BITS) | rows,
+            np.tile(entries, n_sharing) if n_sharing > 1 else entries,
             sizes,
             starts_of(sizes),
             np.arange(len(sizes)),
@@ -74,7 +83,6 @@ class Batch:
         )
         if rules.monotonic is not None:
             self.frontier.bounds = np.array([[-np.inf], [np.inf]]).repeat(len(sizes), axis=1)
-        self.tree_weights = self.frontier.sum(weight)
         views = None if samples[0].features is None else np.array([s.features for s in samples])
         self.search = Search(columns, self.criterion, rules, self.tree_weights, views)
         self.standings = (

@@ -8,7 +8,7 @@ import numpy as np
 from skensemble._engine.columns import Columns, encode
 from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram.exact import ShallowLearner, suits
-from skensemble._engine.predict import Predictor
+from skensemble._engine.prediction.predictor import Predictor
 from skensemble._engine.segments import Array
 from skensemble._engine.task import Fit, Matrix, Rules, Sample, Target
 

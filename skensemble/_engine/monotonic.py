@@ -11,7 +11,7 @@ def child_bounds(bounds: Array, direction: Array, left: Array, right: Array) -> 
     A split on a constrained feature puts the mean of the two children's values between them.
     """
     lower, upper = bounds
-    middle = (left / 2 + right / 2).clip(lower, upper)
+    middle = np.minimum(np.maximum(left / 2 + right / 2, lower), upper)
     rises, falls = direction > 0, direction < 0
     return (
         np.array([np.where(falls, middle, lower), np.where(rises, middle, upper)]),

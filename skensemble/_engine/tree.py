@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.levels import LevelSets
 from skensemble._engine.segments import Array, where
 
 
@@ -100,39 +99,6 @@ class Tree:
         gains = np.maximum(risk[nodes] - risk[left] - risk[left + 1], 0)
         totals = np.bincount(self.feature[nodes], gains, n_features).astype(np.float64)
         return totals / totals.sum() if normalize and totals.any() else totals
-
-    def partial_dependence(self, grid: Array, features: Array) -> Array:
-        """Average the tree over its training weight, with `features` set to each row of `grid`."""
-        grid = np.asarray(grid, np.float64)
-        sets = LevelSets(self.level_node, self.level, self.n_nodes)
-        result = np.zeros((len(grid), self.value.shape[1]))
-        points_a_pass = max(1, (1 << 22) // self.n_nodes)
-        for first in range(0, len(grid), points_a_pass):
-            points = slice(first, first + points_a_pass)
-            nodes, share = np.zeros(1, np.intp), np.ones((len(grid[points]), 1))
-            while len(nodes):
-                ends = self.step[nodes] == 0
-                result[points] += share[:, ends] @ self.value[nodes[ends]]
-                nodes, share = nodes[~ends], share[:, ~ends]
-                left = nodes + self.step[nodes]
-                to_left = np.tile(self.weight[left] / self.weight[nodes], (len(share), 1))
-                for x, feature in zip(grid[points].T, features, strict=True):
-                    tests = where(self.feature[nodes] == feature)
-                    to_left[:, tests] = self._goes_left(nodes[tests], x[:, None], sets)
-                nodes = np.concatenate([left, left + 1])
-                share = np.hstack([share * to_left, share * (1 - to_left)])
-        return result
-
-    def goes_left(self, nodes: Array, x: Array) -> Array:
-        """Tell whether values `x` go left at `nodes`, broadcasting."""
-        return self._goes_left(nodes, x, LevelSets(self.level_node, self.level, self.n_nodes))
-
-    def _goes_left(self, nodes: Array, x: Array, sets: LevelSets) -> Array:
-        nodes, x = np.broadcast_arrays(nodes, x)
-        left = np.where(np.isnan(x), self.missing_left[nodes], x <= self.threshold[nodes])
-        by_level = np.isnan(self.threshold[nodes])
-        left[by_level] = sets.contain(nodes[by_level], x[by_level])
-        return left
 
 
 FIELDS = tuple(field.name for field in fields(Tree))

@@ -17,7 +17,7 @@ from skensemble._common.progress import Progress
 from skensemble._common.schema import Schema, read_training
 from skensemble._engine import Predictor, Tree
 from skensemble._engine.bags import Bags, count_rows, draw_features
-from skensemble._engine.mapped import mapped_predictor
+from skensemble._engine.prediction.mapped import mapped_predictor
 from skensemble.tree._members import copy_with, count_features, make_members
 
 # Rows times trees. A smaller share of a prediction is done before a thread has started.

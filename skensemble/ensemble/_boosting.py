@@ -16,7 +16,7 @@ from skensemble._common.base import Ensemble, root_seed
 from skensemble._common.progress import Progress, State
 from skensemble._common.schema import Schema, read_training
 from skensemble._common.targets import read_labels, read_values
-from skensemble._engine import Predictor, Tree
+from skensemble._engine import Predictor, Tree, partial_dependence
 from skensemble._losses import Loss, weighted_mean
 from skensemble.ensemble._rounds import Booster, as_seen_by_loss
 from skensemble.ensemble._staged import add_rounds
@@ -187,10 +187,9 @@ class BaseBoosting(Ensemble, metaclass=ABCMeta):
         """Return shape (n_columns, n_grid). As in scikit-learn, the start value is left out."""
         features = np.asarray(target_features, dtype=np.intp)
         points = read_grid(self, grid, features)
-        n_columns = self.n_trees_per_iteration_
-        total = np.zeros((n_columns, len(points)))
-        for position, tree in enumerate(self._tree_list()):
-            total[position % n_columns] += tree.partial_dependence(points, features)[:, 0]
+        trees, n_columns = self._tree_list(), self.n_trees_per_iteration_
+        by_column = (trees[column::n_columns] for column in range(n_columns))
+        total = np.array([partial_dependence(own, points, features)[:, 0] for own in by_column])
         return self._shrinkage * total
 
     def __sklearn_tags__(self) -> Tags:

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from skensemble._common.base import atomic_fit
 from skensemble._common.params import TABLE, Param, one_of, parameters
 from skensemble._common.targets import class_weights, read_labels, read_weights
-from skensemble._engine import Target, Tree
+from skensemble._engine import Target, Tree, partial_dependence
 from skensemble._engine.bags import Bags, count_rows
 from skensemble.ensemble._bagged import BaggedEnsemble, bag_size, wrap_trees
 from skensemble.ensemble._class_votes import (
@@ -329,5 +329,5 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
         """The hook of `sklearn.inspection.partial_dependence`."""
         features = np.asarray(target_features, dtype=np.intp)
         grid = read_grid(self, grid, features)
-        total: Any = sum(tree.partial_dependence(grid, features) for tree in self._member_trees())
+        total = partial_dependence(self._member_trees(), grid, features)
         return squeeze_outputs(total / len(self.estimators_)).T

@@ -171,7 +171,7 @@ def _means(
     other_child, old_leaves = nodes + tracer.step[nodes] + ~was_right, gather(leaves, lanes)
     for blocks[1] in shuffled:
         x = gather(blocks[1], places)
-        turned = where(tracer.goes_right(nodes, x, bool(np.isnan(blocks[1]).any())) != was_right)
+        turned = where(tracer.is_right(nodes, x, bool(np.isnan(blocks[1]).any())) != was_right)
         turned = gather(turned, first_of_each(gather(pairs, turned)))
         row, column, old = (gather(each, turned) for each in (test_rows, columns, old_leaves))
         new = tracer.finish(blocks, gather(other_child, turned), row * n_features, column)

@@ -14,7 +14,7 @@ from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.params import parameters
 from skensemble._common.schema import read_training
 from skensemble._common.targets import class_weights, read_labels, read_weights
-from skensemble._engine import Sample, Target, encode, grow, pruning_path
+from skensemble._engine import Sample, Target, encode, grow, partial_dependence, pruning_path
 from skensemble.tree._base import OneTree
 from skensemble.tree._interop import passes_for_stock, public_tree
 from skensemble.tree._members import describe_fit, engine_criterion, make_rules
@@ -238,7 +238,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> np.ndarray:
         """The hook of `sklearn.inspection.partial_dependence`."""
         features = np.asarray(target_features, dtype=np.intp)
-        values = self._tree.partial_dependence(read_grid(self, grid, features), features)
+        values = partial_dependence([self._tree], read_grid(self, grid, features), features)
         return squeeze_outputs(values).T
 
 

@@ -18,7 +18,7 @@ from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED
 from sklearn.tree._tree import Tree as StockTree
 
 from skensemble._common.schema import Schema
-from skensemble._engine import Predictor, Tree
+from skensemble._engine import Predictor, Tree, partial_dependence
 from skensemble._engine.tree import read_only
 from skensemble.tree._outputs import public_sparse
 
@@ -243,7 +243,7 @@ class _View:
 
     def compute_partial_dependence(self, X: Any, target_features: Any, out: np.ndarray) -> None:
         """Add to `out` the tree's mean with `target_features` set to each row of X."""
-        out += self._tree.partial_dependence(X, np.asarray(target_features))[:, 0]
+        out += partial_dependence([self._tree], X, np.asarray(target_features))[:, 0]
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         shape = self._n_features, self._n_classes

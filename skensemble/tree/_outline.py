@@ -13,6 +13,7 @@ An estimator that is not a plain binary tree takes part by defining `_outline(se
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import isfinite, isnan
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,8 +23,7 @@ from sklearn.utils.validation import check_is_fitted
 Operator = Literal["<=", ">", "in", "not in", "=", "is not missing", "is missing"]
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     """What a row satisfies when it takes one branch."""
 
     feature: int
@@ -64,15 +64,15 @@ class Outline:
     leaf_label: Callable[[int, Sequence[str], int | None], Sequence[str]] | None = None
 
     @cached_property
-    def _by_parent(self) -> tuple[np.ndarray, np.ndarray]:
+    def _by_parent(self) -> tuple[list[int], list[int]]:
         """Nodes sorted by parent, and where the children of each node start among them."""
         order = np.argsort(self.parent, kind="stable")
-        return order, np.searchsorted(self.parent[order], np.arange(len(order) + 1))
+        starts = np.searchsorted(self.parent[order], np.arange(len(order) + 1))
+        return order.tolist(), starts.tolist()
 
     def children(self, node: int) -> list[int]:
         order, starts = self._by_parent
-        children: list[int] = order[starts[node] : starts[node + 1]].tolist()
-        return children
+        return order[starts[node] : starts[node + 1]]
 
     @cached_property
     def heights(self) -> np.ndarray:
@@ -91,8 +91,8 @@ class Outline:
             visit = pending.pop()
             yield visit
             if max_depth is None or visit.depth < max_depth:
-                children = reversed(list(enumerate(self.children(visit.node))))
-                pending.extend(Visit(child, visit.depth + 1, at) for at, child in children)
+                children = enumerate(self.children(visit.node))
+                pending += [Visit(child, visit.depth + 1, at) for at, child in children][::-1]
 
 
 def outline_of(estimator: Any) -> Outline:
@@ -117,17 +117,19 @@ def binary_outline(estimator: Any) -> Outline:
     parent = tree.parents()
 
     def condition(node: int) -> Condition:
-        split = parent[node]
-        left = split + tree.step[split]
-        feature, threshold = int(tree.feature[split]), float(tree.threshold[split])
-        missing_left = bool(tree.missing_left[split])
+        split = parent.item(node)
+        left = split + tree.step.item(split)
+        feature, threshold = tree.feature.item(split), tree.threshold.item(split)
+        missing_left = tree.missing_left.item(split)
         operand: Any = None
-        if np.isnan(threshold):
+        if isnan(threshold):
             start, stop = np.searchsorted(tree.level_node, [split, split + 1])
             operand, missing_left = tuple(schema.levels[feature][tree.level[start:stop]]), False
-        elif np.isfinite(threshold):
+        elif isfinite(threshold):
             operand = schema.describe(feature, threshold)
-        follows_majority = missing_left == (tree.n_samples[left] > tree.n_samples[left + 1])
+        follows_majority = missing_left == (
+            tree.n_samples.item(left) > tree.n_samples.item(left + 1)
+        )
         mention = schema.has_missing[feature] or not follows_majority
         return _binary_condition(feature, operand, node == left, missing_left, mention)
 

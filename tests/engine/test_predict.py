@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from skensemble._engine import Predictor, Rules, Sample, Target, encode, grow, predict
+from skensemble._engine import Predictor, Rules, Sample, Target, encode, grow, partial_dependence
+from skensemble._engine.prediction import chains, dependence
+from skensemble._engine.prediction import predictor as predict
 from tests.engine import oracle
 
 
@@ -63,3 +65,53 @@ def test_float32_input_is_compared_in_float64():
     trees = grow(encode(X - 2**-29, np.zeros(1)), target, [Sample(0)] * 8, Rules())
     for n_rows in (1, 2, 300):
         assert (Predictor(trees).total(np.ones((n_rows, 1), np.float32)) == 8).all()
+
+
+@pytest.mark.parametrize("has_levels", [False, True])
+@pytest.mark.parametrize("has_missing", [False, True])
+@pytest.mark.parametrize("max_leaf_nodes", [2, 70, None])
+@pytest.mark.parametrize("route", ["ranked", "chains"])
+def test_special_routes_reach_the_same_leaves(
+    route, max_leaf_nodes, has_missing, has_levels, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(900, 5)).round(2) * (rng.random((900, 5)) < 0.6)
+    X[:, 1] = rng.integers(0, 70, len(X))
+    X[:450][rng.random((450, 5)) < 0.1] = np.nan
+    target = Target("squared_error", rng.normal(size=(450, 1)))
+    columns = encode(X[:450], np.array([0, 70 * has_levels, 0, 0, 0]))
+    rules = Rules(max_features=2, max_leaf_nodes=max_leaf_nodes)
+    trees = grow(columns, target, [Sample(seed) for seed in range(4)], rules)
+    trees += grow(columns, target, [Sample(0)], Rules(max_depth=0))
+    X = X if has_missing else X[450:]
+    X[-1, [0, 2]] = np.inf, -np.inf
+    X[-2, trees[0].feature[0]] = np.nan_to_num(trees[0].threshold[0], posinf=0)
+    monkeypatch.setattr(predict, "_MASKS_FROM_ROWS", 10**9)
+    monkeypatch.setattr(predict, "_RANKS_FROM_ROWS", 0)
+    monkeypatch.setattr(predict, "ranking_pays", lambda walker, *_: walker.sets is None)
+    monkeypatch.setattr(predict, "chains_pay", lambda *_: True)
+    monkeypatch.setattr(chains, "_LANES", 500)
+    predictor = Predictor(trees)
+    leaves = predictor.leaves(X if route == "ranked" else sparse.csr_array(X))
+    np.testing.assert_array_equal(leaves.T, [oracle.leaves(tree, X) for tree in trees])
+    assert getattr(predictor, f"_{route}") or (route == "ranked" and has_levels)
+
+
+@pytest.mark.parametrize("features", [[], [0], [1], [2, 0], [0, 1, 2]])
+def test_partial_dependence_is_the_weighted_descent(features, monkeypatch):
+    trees, X = make_trees(40, 5), make_data(np.random.default_rng(1), 25)
+    monkeypatch.setattr(dependence, "_NODES_AT_ONCE", 170)
+    monkeypatch.setattr(dependence, "_CELLS_AT_ONCE", 300)
+
+    def descend(tree, node, row):
+        left = node + tree.step[node]
+        if left == node:
+            return tree.value[node]
+        if tree.feature[node] in features:
+            return descend(tree, left + (not oracle.goes_left(tree, node, row[None])[0]), row)
+        sides = (tree.weight[side] * descend(tree, side, row) for side in (left, left + 1))
+        return sum(sides) / tree.weight[node]
+
+    expected = [sum(descend(tree, 0, row) for tree in trees) for row in X]
+    found = partial_dependence(trees, X[:, features], np.array(features, int))
+    np.testing.assert_allclose(found, expected, atol=1e-12)

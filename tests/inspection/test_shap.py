@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import skensemble
+from skensemble._engine import partial_dependence
 from skensemble.inspection import _tree_shap, shap_values
 from tests.catalog import SUPERVISED, each, make
 from tests.inspection.cases import labels, mixed
@@ -30,7 +31,7 @@ def brute_force(tree, X):
     total = np.zeros((*X.shape, tree.n_values))
     for is_known in map(np.array, product([False, True], repeat=n)):
         worth, size = (
-            tree.partial_dependence(X[:, is_known], np.flatnonzero(is_known)),
+            partial_dependence([tree], X[:, is_known], np.flatnonzero(is_known)),
             sum(is_known),
         )
         for j in range(n):

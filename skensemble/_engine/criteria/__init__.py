@@ -3,8 +3,9 @@
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
 from skensemble._engine.criteria.class_risks import CLASS_RISKS
 from skensemble._engine.criteria.classes import ClassCriterion
+from skensemble._engine.criteria.isolation import IsolationCriterion
 from skensemble._engine.criteria.linear import LinearError
-from skensemble._engine.criteria.means import IsolationCriterion, PoissonCriterion, SquaredError
+from skensemble._engine.criteria.means import PoissonCriterion, SquaredError
 from skensemble._engine.criteria.medians import AbsoluteError
 
 CRITERIA: dict[str, type[Criterion]] = {

@@ -69,13 +69,16 @@ class Scorer(ABC):
     def score(self, cuts: Spread) -> Array:
         """Return the decrease of risk that each cut brings."""
 
-    def screen(self, cuts: Spread) -> Array | None:
-        """Return the scores in float32, if that is cheaper. They rule most cuts out."""
+    def screen(self, cuts: Spread) -> tuple[Array, Array] | None:
+        """Return a lower and an upper bound of each score, if that is cheaper than the scores.
+
+        The bounds need only hold to within what `screened_below` allows for.
+        """
         return None
 
     def screened_below(self, best: Array) -> Array:
-        """Return the least that `screen` gives a cut whose true score is that of the `best`."""
-        raise NotImplementedError
+        """Return the least upper bound of a cut that could match the `best` lower one."""
+        return best
 
     @abstractmethod
     def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
@@ -100,8 +103,8 @@ class Scorer(ABC):
 class Criterion(ABC):
     """A target and the weights of one batch of trees.
 
-    `rows` and `weight` list what the trees drew, tree after tree. `weight` has an integer type if
-    all weights are small counts.
+    `rows` and `weight` list what the trees drew, tree after tree unless all drew alike. `weight`
+    has an integer type if all weights are small counts.
     """
 
     is_additive: ClassVar[bool] = True  # whether sums alone decide the score

@@ -54,7 +54,6 @@ def misclassification(weights: Array, exact: bool) -> Array:
 CLASS_RISKS: dict[str, Callable[[Array, bool], Array]] = {
     "gini": gini,
     "entropy": entropy,
-    "log_loss": entropy,
     "misclassification": misclassification,
     "gain_ratio": entropy,
 }

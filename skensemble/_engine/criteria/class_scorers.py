@@ -114,10 +114,11 @@ class CountScorer(_ClassScorer):
             cuts, np.float32 if self._total_count.max() < 2**12 else np.float64, np.float64
         )
 
-    def screen(self, cuts: Spread) -> Array | None:
+    def screen(self, cuts: Spread) -> tuple[Array, Array] | None:
         if self.criterion.name != "gini" or self._total_count.max() > 2**24:
             return None
-        return self._gini(cuts, np.float32, np.float32)
+        rough = self._gini(cuts, np.float32, np.float32)
+        return rough, rough
 
     def screened_below(self, best: Array) -> Array:
         return np.asarray(best - (8 + self._n_classes) * 2e-7 * self._total_count)

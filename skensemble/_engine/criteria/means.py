@@ -208,37 +208,3 @@ class _PoissonScorer(SumScorer):
         share = self.share(words)
         means = self._events(words) / share * cuts.spread(self.mean)
         return share * cuts.spread(self._fixed.totals), means
-
-
-class IsolationCriterion(Criterion):
-    """No target: every cut is as good as another, and a node is split while its rows differ."""
-
-    def __init__(self, target: Target, rows: Array, weight: Array) -> None:
-        self.kinds, self.weight = np.arange(len(rows)), weight.astype(np.float64)
-
-    def measure(self, frontier: Frontier) -> Measures:
-        self.total = frontier.sum(gather(self.weight, frontier.kinds))
-        zeros = np.zeros(len(self.total))
-        return Measures(self.total, zeros, zeros[:, None], frontier.sizes > 1)
-
-    def layouts(self, index: Array, work: int) -> Array:
-        return np.ones(len(index), np.uint8)
-
-    def n_words(self, layout: int) -> int:
-        return 1
-
-    def scorer(self, nodes: Selection, layout: int) -> Scorer:
-        weight = gather(self.weight, nodes.kinds)
-        fixed = FixedPoint(gather(self.total, nodes.index), 1)
-        scorer = _IndifferentScorer(nodes, fixed, weight, np.empty((0, len(weight)), np.int64))
-        scorer.risk = np.ones(len(nodes.index))
-        return scorer
-
-
-class _IndifferentScorer(SumScorer):
-    def score(self, cuts: Spread) -> Array:
-        return np.ones(cuts.left.shape[1:])
-
-    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
-        weight = self.share(words) * cuts.spread(self._fixed.totals)
-        return weight, np.zeros((1, *weight.shape))

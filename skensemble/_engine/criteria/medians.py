@@ -13,11 +13,22 @@ from skensemble._engine.criteria.base import Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint
 from skensemble._engine.criteria.means import RealCriterion, SumScorer
 from skensemble._engine.frontier import Frontier, Nodes, Selection
-from skensemble._engine.segments import Array, SegmentSorter, gather, segment_cumsum, where
+from skensemble._engine.segments import (
+    Array,
+    SegmentSorter,
+    first_of_each,
+    gather,
+    ranges,
+    segment_cumsum,
+    sizes_of,
+    starts_of,
+    where,
+)
 from skensemble._engine.task import Target
 
 # Weights on the two sides of a median count as equal within this share, whatever their scale.
 _BALANCE_BITS = 44
+_STRIDE = 6  # cuts for each one that the screen scores
 
 
 class AbsoluteError(RealCriterion):
@@ -86,6 +97,24 @@ class _MedianScorer(SumScorer):
         self.variance = (square - mean * mean).sum(axis=0)
 
     def score(self, cuts: Spread) -> Array:
+        return cuts.spread(self._mass) - self._errors(cuts).sum(axis=0)
+
+    def screen(self, cuts: Any) -> tuple[Array, Array]:
+        """Score every few cuts. Rows only add error, so these bound the cuts between them."""
+        n_cuts, start = len(cuts.pair), cuts.stretches[1]
+        scored = np.arange(0, n_cuts, _STRIDE)
+        (left, right), mass = self._errors(cuts.take(scored)), cuts.spread(self._mass)
+        lower = np.zeros(n_cuts)
+        lower[scored] = mass[scored] - left - right
+        # Only a scored cut of the same pair says anything.
+        pair, before = start[scored].repeat(_STRIDE), left.repeat(_STRIDE)
+        upper = mass - before[:n_cuts] * (pair[:n_cuts] == start)
+        after = right.repeat(_STRIDE)[_STRIDE - 1 :]
+        upper[: len(after)] -= after * (pair[_STRIDE - 1 :] == start[: len(after)])
+        return lower, upper
+
+    def _errors(self, cuts: Spread) -> Array:
+        """Return the (2, cuts) errors of the left and the right sides."""
         sides = np.concatenate([cuts.left, self.right(cuts)], axis=1)
         unit = np.tile(cuts.spread(self.unit), 2)
         weight_unit = np.tile(cuts.spread(self._fixed.totals * 2.0**-61), 2)
@@ -97,7 +126,7 @@ class _MedianScorer(SumScorer):
             pull_above = sides[1 + output] - pull_below - through[1]
             error += (pull_above - pull_below) * unit
             error -= (weight_above - weight_below) * weight_unit * median
-        return cuts.spread(self._mass) - error.reshape(2, -1).sum(axis=0)
+        return error.reshape(2, -1)
 
     def side_values(self, cuts: Spread) -> tuple[Array, Array]:
         weight = np.concatenate([cuts.left[0], self.right(cuts)[0]])
@@ -111,25 +140,43 @@ class _MedianScorer(SumScorer):
 
         Return its deviation, the weight and the pull of the rows below it, and its own two words.
         """
-        members, start, split, stop = cuts.stretches
-        low, high = np.concatenate([start, split]), np.concatenate([split, stop])
-        rank = gather(self._rank[output], members)
-        words = gather(self.table[[0, 1 + output]], members, axis=1)
-        below = np.zeros((2, len(low)), np.int64)
+        members, ends = _sides(*cuts.stretches)
+        words = self.table[[0, 1 + output]]
+        # A member's rank rides above it, so that one gather moves both.
+        members = members + (gather(self._rank[output], members) << 32)
+        left_over, pull_below = wanted.copy(), np.zeros(len(wanted), np.int64)
         n_small = np.zeros(len(members) + 1, np.intp)
         sums = np.zeros((2, len(members) + 1), np.int64)
-        for bit in range(int(self._nodes.sizes.max() - 1).bit_length() - 1, -1, -1):
-            is_small = (rank & (1 << bit)) == 0
-            is_small.cumsum(out=n_small[1:])
-            order = np.concatenate([where(is_small), where(~is_small)])
-            rank, members = gather(rank, order), gather(members, order)
-            words = gather(words, order, axis=1)
-            words[:, : n_small[-1]].cumsum(axis=1, out=sums[:, 1 : n_small[-1] + 1])
-            small_low, small_high = gather(n_small, low), gather(n_small, high)
-            small = gather(sums, small_high, axis=1) - gather(sums, small_low, axis=1)
-            goes_up = (below[0] + small[0] <= wanted).astype(np.intp)
-            below += small * goes_up
-            low = small_low + goes_up * (n_small[-1] + low - 2 * small_low)
-            high = small_high + goes_up * (n_small[-1] + high - 2 * small_high)
-        median = gather(self._deviation[output], gather(members, low))
-        return median, below[0], below[1], gather(words, low, axis=1)
+        for bit in range(int(self._nodes.sizes.max() - 1).bit_length() + 31, 31, -1):
+            is_small = (members & (1 << bit)) == 0
+            n_small[1:] = is_small
+            n_small.cumsum(out=n_small)
+            small, large = gather(members, where(is_small)), gather(members, where(~is_small))
+            members = np.concatenate([small, large])
+            gather(words, small & 0xFFFFFFFF, 1).cumsum(axis=1, out=sums[:, 1 : len(small) + 1])
+            among_small = gather(n_small, ends)
+            weight, pull = (np.subtract(*gather(own, among_small)[::-1]) for own in sums)
+            goes_up = left_over - weight
+            goes_up >>= 63
+            np.invert(goes_up, out=goes_up)  # all ones where the small rows do not pass it
+            left_over -= weight & goes_up
+            pull_below += pull & goes_up
+            ends -= among_small
+            ends -= among_small
+            ends += len(small)
+            ends &= goes_up
+            ends += among_small
+        median = gather(members, ends[0]) & 0xFFFFFFFF
+        deviation = gather(self._deviation[output], median)
+        return deviation, wanted - left_over, pull_below, gather(words, median, 1)
+
+
+def _sides(members: Array, start: Array, split: Array, stop: Array) -> tuple[Array, Array]:
+    """Keep the members of pairs that have cuts. Return where all left, then all right sides lie."""
+    firsts = first_of_each(start)
+    sizes = gather(stop - start, firsts)
+    if sizes.sum() < len(members):
+        members = gather(members, ranges(gather(start, firsts), sizes))
+        shift = (gather(start, firsts) - starts_of(sizes)).repeat(sizes_of(firsts, len(start)))
+        start, split, stop = start - shift, split - shift, stop - shift
+    return members, np.array([np.concatenate([start, split]), np.concatenate([split, stop])])

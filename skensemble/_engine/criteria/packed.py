@@ -29,11 +29,12 @@ class PackedScorer(Scorer):
     def score(self, cuts: Spread) -> Array:
         return self._score(cuts, self._mean, self._weight)
 
-    def screen(self, cuts: Spread) -> Array | None:
+    def screen(self, cuts: Spread) -> tuple[Array, Array] | None:
         if self._weight.max() > 2**24:
             return None
         mean = None if self._is_centred else self._mean.astype(np.float32)
-        return self._score(cuts, mean, self._weight.astype(np.float32))
+        rough = self._score(cuts, mean, self._weight.astype(np.float32))
+        return rough, rough
 
     def screened_below(self, best: Array) -> Array:
         # The excess is off by a share of ``n_left * mean``, and ``n_left / n_right`` is below n.

@@ -15,6 +15,7 @@ from skensemble._engine.segments import Array, gather
 
 # Gains this close are tied, and the first cut wins. It is above the rounding of the sums.
 _TIE = 1e-9
+UNBOUNDED = (-np.inf, np.inf)
 
 Sums = Sequence[float]  # gradient, hessian and count, in the units of the words
 
@@ -28,7 +29,7 @@ class Limits:
     min_hessian: float
     is_allowed: Array | None = None  # (cells,)
     direction: Array | None = None  # (cells,) monotonic constraints
-    bounds: tuple[float, float] = (-np.inf, np.inf)
+    bounds: tuple[float, float] = UNBOUNDED
 
 
 @dataclass(eq=False, slots=True)
@@ -38,11 +39,6 @@ class Cut:
     left: Sums
     order: Array | None = None  # of the cells of all levels, if it cuts a categorical column
     last_left: float | None = None  # the highest value on the left, if it cuts inside a bin
-
-
-def steps(gradient: Any, hessian: Any, bounds: tuple[float, float]) -> Any:
-    """Return the best steps within bounds; `hessian` includes the penalty."""
-    return np.minimum(np.maximum(-gradient / hessian, bounds[0]), bounds[1])
 
 
 def best_cut(
@@ -84,35 +80,41 @@ def cut_gains(left: Array, totals: Sums, limits: Limits) -> Array:
         valid &= np.minimum(h_left, h_right) >= limits.min_hessian
     if limits.is_allowed is not None:
         valid &= limits.is_allowed
-    if limits.l2 or limits.direction is not None:
-        l2 = limits.l2
-        sides = (g_left * 1.0, h_left + l2), (g - g_left * 1.0, h_right + l2), (g * 1.0, h + l2)
-        if limits.direction is None:
-            gain, right, whole = (g * g / h for g, h in sides)
-        else:
-            values = [steps(g, h, limits.bounds) for g, h in sides]
-            valid &= limits.direction * (values[1] - values[0]) >= 0
-            gain, right, whole = (
-                -v * (2 * g + h * v) for v, (g, h) in zip(values, sides, strict=True)
-            )
-        gain += right
-        gain -= whole
-    else:
-        is_coarse = left.itemsize == 4
-        if is_coarse:
-            g_left, h_left = g_left.astype(np.float32), h_left.astype(np.float32)
-            h_right = h_right.astype(np.float32)
-        gain = h_left * (g / h)
-        gain -= g_left
-        gain *= gain
-        if not is_coarse:  # exact trees also take a cut that gains nothing
-            gain += 1e-10
-        h_right *= h_left
-        gain /= h_right
-        gain *= h
+    # Beside a huge penalty, products of hessians would overflow float32.
+    real = np.float32 if left.itemsize == 4 and limits.l2 < 1e15 else np.float64
+    g_left, h_left = g_left.astype(real, copy=False), h_left.astype(real, copy=False)
+    h_right, both = h_right.astype(real, copy=False), h + 2 * limits.l2
+    if limits.l2:
+        h_left, h_right = h_left + limits.l2, h_right + limits.l2
+    # What the two sides gain over one common step is a square, which nothing cancels in.
+    gain = h_left * (g / both)
+    gain -= g_left
+    gain *= gain
+    if real is np.float64:  # exact trees also take a cut that gains nothing
+        gain += 1e-10
+    gain /= h_left * h_right
+    gain *= both
+    if limits.l2:  # the node itself pays the penalty only once
+        gain -= g * g / both * (limits.l2 / (h + limits.l2))
+    if limits.direction is not None:
+        left_step, left_loss = bounded_steps(g_left, h_left, limits.bounds)
+        right_step, right_loss = bounded_steps(g - g_left, h_right, limits.bounds)
+        gain -= left_loss + right_loss - float(bounded_steps(g, h + limits.l2, limits.bounds)[1])
+        right_step -= left_step
+        valid &= (right_step != 0) & (right_step * limits.direction >= 0)
     bits = gain.view(np.int32 if gain.itemsize == 4 else np.int64)
     bits *= valid  # unlike a product of floats, this also clears NaN and inf
     return np.asarray(gain)
+
+
+def bounded_steps(gradient: Any, hessian: Any, bounds: tuple[float, float]) -> tuple[Any, Any]:
+    """Return the best steps within bounds, and how much gain the bounds take from them."""
+    free = -gradient / hessian
+    if bounds == UNBOUNDED:
+        return free, 0.0
+    step = np.minimum(np.maximum(free, bounds[0]), bounds[1])
+    free -= step
+    return step, free * free * hessian
 
 
 def tolerance_of(gain: float, totals: Sums, gain_bytes: int = 8) -> float:

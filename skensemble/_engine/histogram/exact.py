@@ -17,7 +17,7 @@ from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.inner_cuts import SortedBins
 from skensemble._engine.histogram.learner import Binned
 from skensemble._engine.histogram.words import pack_exactly
-from skensemble._engine.predict import Predictor
+from skensemble._engine.prediction.predictor import Predictor
 from skensemble._engine.search.choice import TIE
 from skensemble._engine.segments import Array, gather, search_settings, where
 from skensemble._engine.task import Fit, Matrix, Rules

@@ -1,7 +1,6 @@
 """Grow one tree from histograms, always splitting the leaf that gains most."""
 
 import heapq
-from dataclasses import replace
 from operator import sub
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from skensemble._engine.best_first import rounded
 from skensemble._engine.histogram.bins import Rows, of_rows
-from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, steps
+from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, bounded_steps
 from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.words import Words
 from skensemble._engine.monotonic import child_bounds
@@ -98,17 +97,18 @@ class Grower:
 
     def _limits(self, node: Node) -> Limits:
         """Apply the interaction constraints, then draw `max_features`' share of what is left."""
-        rules, n_features = self.rules, self.data.n_features
-        limits = self.limits if node.bounds is None else replace(self.limits, bounds=node.bounds)
+        rules, n_features, limits = self.rules, self.data.n_features, self.limits
+        limits.bounds = node.bounds
         if rules.interactions is None and self._random is None:
             return limits
         is_allowed = np.ones(n_features, bool)
         if rules.interactions is not None:
-            is_allowed = rules.interactions[node.groups].any(axis=0)
+            is_allowed = node.groups @ rules.interactions
         if rules.max_features and self._random is not None:
             features = self._random.permutation(is_allowed.nonzero()[0])
             is_allowed[features[-(-len(features) * rules.max_features // n_features) :]] = False
-        return replace(limits, is_allowed=gather(is_allowed, self.layout.feature))
+        limits.is_allowed = is_allowed[self.layout.feature_of_column].repeat(self.layout.widths)
+        return limits
 
     def _divide(self, node: Node) -> tuple[Node, Node]:
         rules, rows, column = self.rules, node.rows, self.layout.column.item(node.cut.cell)
@@ -121,11 +121,12 @@ class Grower:
             is_kept = rules.interactions[:, self.cells.feature[column]]
             left.groups = right.groups = node.groups & is_kept
         if rules.monotonic is not None:
-            bounds, l2 = node.bounds or self.limits.bounds, self.limits.l2
-            values = (steps(side.sums[0], side.sums[1] + l2, bounds) for side in (left, right))
-            direction = rules.monotonic[self.cells.feature[column]]
-            own = child_bounds(np.array(bounds), direction, *values)
-            left.bounds, right.bounds = (tuple(pair.tolist()) for pair in own)
+            left.bounds = right.bounds = node.bounds
+            if direction := rules.monotonic[self.cells.feature[column]]:
+                sums = ((side.sums[0], side.sums[1] + self.limits.l2) for side in (left, right))
+                values = (bounded_steps(*own, node.bounds)[0] for own in sums)
+                own = child_bounds(np.array(node.bounds), direction, *values)
+                left.bounds, right.bounds = (tuple(pair.tolist()) for pair in own)
         return left, right
 
     def _sides(self, node: Node, column: int) -> tuple[Array, Array]:

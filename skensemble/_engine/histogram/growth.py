@@ -6,7 +6,7 @@ import numpy as np
 
 from skensemble._engine.frontier import Nodes
 from skensemble._engine.histogram.bins import Cells, Rows
-from skensemble._engine.histogram.cuts import Cut, Sums
+from skensemble._engine.histogram.cuts import UNBOUNDED, Cut, Sums
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.search.choice import NO_LEVELS
 from skensemble._engine.segments import Array, starts_of
@@ -16,9 +16,9 @@ from skensemble._engine.tree import Tree, read_only
 class Node:
     histogram: Array  # (fields, cells), while the node waits
     cut: Cut
+    groups: Array  # the interaction groups that the path has kept to, if there are any
     # Few nodes have these, and a node is made too often to set them each time.
-    bounds: tuple[float, float] | None = None  # of its value, under monotonic constraints
-    groups: Array | None = None  # the interaction groups that the path has kept to
+    bounds = UNBOUNDED  # of its value, under monotonic constraints
     squares = 0.0  # the sum of its squared gradients, if there are wide categories
     label = 0  # what marks its rows, where cuts inside bins are searched
     levels: Array | None = None  # those that a category split sends left

@@ -31,7 +31,8 @@ class Layout:
         self.any_wide = bool(self.is_wide.any())
         self.smoothing = (_SMOOTHING_ROWS * self.is_wide).repeat(self.level_widths)
         self.column = column.repeat(width)
-        self.feature = cells.feature[self.column]
+        self.widths, self.feature_of_column = width, cells.feature[column]
+        self.feature = self.feature_of_column.repeat(width)
         self.missing_left = np.zeros(self.n_cells, bool)
         self.missing_left[width[numeric].sum() : self.n_cuts] = True
         self.bin = ranges(np.zeros_like(width), width) - self.missing_left

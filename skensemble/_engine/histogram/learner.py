@@ -38,7 +38,9 @@ class Binned:
         self.bins = bin_columns(X, is_categorical, max_bins, weight, rules.min_samples_leaf)
         self.layout = Layout(self.bins.cells)
         self.summer = Summer(self.bins, self.layout, n_threads)
-        self.direction = None if rules.monotonic is None else rules.monotonic[self.layout.feature]
+        self.direction = None
+        if rules.monotonic is not None:
+            self.direction = rules.monotonic[self.layout.feature].astype(np.float32)
 
 
 def _typical_weight(weight: Array | None) -> float:
@@ -141,7 +143,7 @@ class HistogramLearner(Binned):
         h = np.maximum(h + rules.l2, np.finfo(np.float64).tiny)
         value = -g / h
         if rules.monotonic is not None:
-            bounds = np.array([node.bounds or (-np.inf, np.inf) for node in growth.nodes]).T
+            bounds = np.array([node.bounds for node in growth.nodes]).T
             value = value.clip(*(bounds * words.gradient_unit / words.hessian_unit))
         value = np.minimum(np.maximum(value, -rules.max_step), rules.max_step)
         impurity = value * (2 * g + h * value) / weight

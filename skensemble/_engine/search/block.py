@@ -14,7 +14,7 @@ from skensemble._engine.task import Rules
 
 # Weights and means this close count as equal, so that a change of unit cannot tip a limit.
 _SLACK = 1e-11
-# Scoring twice, first in float32, pays from this many cuts in a block and this many more a node.
+# Screening the cuts before they are scored pays from this many cuts in a block and this many more a node.
 SCREENED_FROM, _SCREENED_A_NODE = 8000, 20
 
 
@@ -79,9 +79,9 @@ class Block:
         tolerance = gather(self.round.tolerance, self.nodes.index)
         n_cuts = cuts.left.size // len(cuts.left)
         is_large = n_cuts >= SCREENED_FROM + _SCREENED_A_NODE * len(tolerance)
-        if is_large and credit is None and (rough := scorer.screen(cuts)) is not None:
-            least = scorer.screened_below(_best(cuts, rough, valid)) - tolerance
-            hits = _reaching(cuts, rough, valid, least.astype(np.float32))
+        if is_large and credit is None and (bounds := scorer.screen(cuts)) is not None:
+            least = scorer.screened_below(_best(cuts, bounds[0], valid)) - tolerance
+            hits = _reaching(cuts, bounds[1], valid, least.astype(bounds[1].dtype))
             return hits, scorer.score(cuts.take(hits))
         score = scorer.score(cuts) if credit is None else scorer.score(cuts) * credit
         hits = _reaching(cuts, score, valid, _best(cuts, score, valid) - tolerance)

@@ -84,7 +84,11 @@ class CutList:
         return gather(self.pair, hits) // self.n_nodes, gather(self.node, hits)
 
     def take(self, hits: Array) -> "CutList":
-        return CutList(gather(self.left, hits, 1), gather(self.pair, hits), self.n_nodes)
+        some = CutList(gather(self.left, hits, 1), gather(self.pair, hits), self.n_nodes)
+        if self.stretches is not None:
+            members, start, split, stop = self.stretches
+            some.stretches = members, gather(start, hits), gather(split, hits), gather(stop, hits)
+        return some
 
 
 Cuts = CutGrid | CutList

@@ -135,7 +135,7 @@ def _leaf_text(
     show_weights: bool,
 ) -> str:
     def numbers(values: np.ndarray) -> str:
-        return "[" + ", ".join(fixed_point(number, decimals) for number in values) + "]"
+        return "[" + ", ".join(fixed_point(number, decimals) for number in values.tolist()) + "]"
 
     def by_output(texts: list[str]) -> str:
         return texts[0] if len(texts) == 1 else "[" + ", ".join(texts) + "]"

@@ -10,8 +10,11 @@ from skensemble.tree._outline import Condition
 
 def printable(text: Any) -> str:
     """Spell out line breaks and other control characters, which would upset the layout."""
+    plain = str(text)
+    if plain.isprintable():
+        return plain
     return "".join(
-        char if char.isprintable() else char.encode("unicode_escape").decode() for char in str(text)
+        char if char.isprintable() else char.encode("unicode_escape").decode() for char in plain
     )
 
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from skensemble._engine.prediction.edges import Edges
+from skensemble._engine.prediction.walk import Walker
 from skensemble._engine.segments import Array, first_of_each, gather, narrowest, where
 from skensemble._engine.tree import preorder
-from skensemble._engine.walk import Walker
 
 MAX_LEAVES = 64
-_FEW_EDGES = 24  # comparing with each of up to this many beats a binary search
 _LANES = 1 << 16  # rows x trees whose masks are combined at once
 
 
@@ -75,48 +75,30 @@ class _Table:
         self, walker: Walker, tests: Array, tree: Array, survivors: Array, n_trees: int
     ) -> None:
         self.column, threshold = walker.column[tests[0]], walker.threshold[tests]
-        self._edges: Array | None = None
+        self._edges: Edges | None = None
         if np.isnan(threshold[0]):
             n_lines = int(walker.level[np.isin(walker.level_node, tests)].max(initial=0)) + 2
         else:
-            self._edges, place = np.unique(threshold, return_inverse=True)
-            n_lines = len(self._edges) + 2
+            edges, place = np.unique(threshold, return_inverse=True)
+            self._edges, n_lines = Edges(edges), len(edges) + 2
         self.masks = np.full((n_lines, n_trees), np.iinfo(survivors.dtype).max, survivors.dtype)
         if self._edges is None:
-            assert walker.sets is not None
             for test, own, mask in zip(tests, tree, survivors, strict=True):
+                listed = slice(*walker.level_node.searchsorted([test, test + 1]))
                 is_right = np.ones(n_lines, bool)
-                is_right[walker.level[slice(*walker.level_node.searchsorted([test, test + 1]))]] = (
-                    False
-                )
+                is_right[walker.level[listed]] = False
                 self.masks[is_right, own] &= mask
             return
         np.bitwise_and.at(self.masks, (place + 1, tree), survivors)
         np.bitwise_and.accumulate(self.masks[:-1], axis=0, out=self.masks[:-1])
         is_right = walker.missing_right[tests]
         np.bitwise_and.at(self.masks[-1], tree[is_right], survivors[is_right])
-        if len(self._edges) > _FEW_EDGES:
-            padding = (1 << len(self._edges).bit_length()) - len(self._edges)
-            self._edges = np.concatenate([self._edges, np.full(padding, np.inf)])
 
     def lines(self, x: Array, has_missing: bool) -> Array:
         last = len(self.masks) - 1
         if self._edges is None:
             return np.fmin(x, last).astype(np.intp)
-        lines = _count_below(self._edges, x)
+        lines = self._edges.count_below(x)
         if has_missing:
             lines[np.isnan(x)] = last
         return lines
-
-
-def _count_below(edges: Array, x: Array) -> Array:
-    """As ``edges.searchsorted(x)``, at a fraction of its cost on unordered `x`."""
-    if len(edges) <= _FEW_EDGES:
-        return (x > edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
-    # Count among a few evenly spaced edges, then halve the stretch that is left.
-    stride = len(edges) // 16
-    count = _count_below(edges[stride - 1 : -1 : stride], x) * stride
-    while stride > 1:
-        stride //= 2
-        count += (x > gather(edges[stride - 1 :], count)) * stride
-    return count

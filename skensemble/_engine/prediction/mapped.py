@@ -1,13 +1,15 @@
 """Predict straight from packed trees, so that processes which map one file share its memory."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from skensemble._engine.levels import LevelSets
-from skensemble._engine.predict import _LANES, Predictor, _dense_blocks
-from skensemble._engine.segments import Array, gather, narrowest, where
+from skensemble._engine.prediction.predictor import LANES, Predictor, dense_blocks
+from skensemble._engine.prediction.walk import follow, row_offsets, turns_right
+from skensemble._engine.segments import Array, gather, narrowest
 from skensemble._engine.storage import Store, store_of
 from skensemble._engine.task import Matrix
 from skensemble._engine.tree import Tree
@@ -68,33 +70,30 @@ class MappedPredictor(Predictor):
 
     def _walks(self, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
         """Yield some rows, some trees, and the (trees, rows) nodes at which those rows end."""
-        for rows, block in _dense_blocks(X):
-            has_missing, trees_a_walk = bool(np.isnan(block.min())), max(1, _LANES // len(block))
+        for rows, block in dense_blocks(X, len(self.trees)):
+            has_missing, trees_a_walk = bool(np.isnan(block.min())), max(1, LANES // len(block))
             for first in range(0, len(self.trees), trees_a_walk):
-                trees = slice(first, first + trees_a_walk)
-                yield rows, trees, self._walk(block, self._roots[trees], has_missing)
+                roots = self._roots[trees := slice(first, first + trees_a_walk)]
+                lanes = roots.repeat(len(block)), row_offsets(*block.shape, len(roots))
+                nodes = follow(partial(self._advance, block, has_missing), *lanes)
+                yield rows, trees, nodes.reshape(len(roots), -1)
 
-    def _walk(self, block: Array, roots: Array, has_missing: bool) -> Array:
-        ends = roots.repeat(len(block))
-        node, lanes = ends, np.arange(len(ends))
-        offset = np.tile(np.arange(0, block.size, block.shape[1]), len(roots))
-        while len(node):
-            step = gather(self._arrays["step"], node)
-            left = node + step
-            split = left >> 1  # meaningless at leaves, which stay where they are
-            x = gather(block, gather(self._feature, split) + offset)
-            threshold = gather(self._arrays["threshold"], split)
-            is_right = x > threshold
-            if has_missing:
-                bit = gather(self._arrays["missing_left"], node >> 3) & (128 >> (node & 7))
-                is_right |= np.isnan(x) & (bit == 0)
-            is_moving = step != 0
-            if self._sets is not None:
-                by_level = where(np.isnan(threshold) & is_moving)
-                is_right[by_level] = ~self._sets.contain(split[by_level], x[by_level])
-            node = left + (is_right & is_moving)
-            if np.count_nonzero(is_moving) < 0.7 * len(node):
-                ends[lanes] = node
-                moving = where(is_moving)
-                node, lanes, offset = (gather(each, moving) for each in (node, lanes, offset))
-        return ends.reshape(len(roots), -1)
+    def _advance(self, block: Array, has_missing: bool, node: Array, offset: Array) -> Array:
+        left = node + gather(self._arrays["step"], node)
+        split = left >> 1  # meaningless at leaves, which stay where they are
+        is_right = turns_right(
+            gather(block, gather(self._feature, split) + offset),
+            gather(self._arrays["threshold"], split),
+            node,
+            self._missing_right if has_missing else None,
+            self._is_listed if self._sets else None,
+        )
+        left += is_right & (left != node)
+        return left
+
+    def _missing_right(self, node: Array) -> Array:
+        return np.equal(gather(self._arrays["missing_left"], node >> 3) & (128 >> (node & 7)), 0)
+
+    def _is_listed(self, node: Array, level: Array) -> Array:
+        assert self._sets is not None
+        return self._sets.contain((node + gather(self._arrays["step"], node)) >> 1, level)

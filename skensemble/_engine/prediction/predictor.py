@@ -6,17 +6,20 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.masks import MAX_LEAVES, LeafMasks
-from skensemble._engine.segments import Array, gather, owners, where
+from skensemble._engine.prediction.chains import Chains, chains_pay
+from skensemble._engine.prediction.masks import MAX_LEAVES, LeafMasks
+from skensemble._engine.prediction.ranked import RankedWalker, ranking_pays
+from skensemble._engine.prediction.walk import Walker
+from skensemble._engine.segments import Array, gather, owners, starts_of, where
 from skensemble._engine.task import Matrix
 from skensemble._engine.tree import Tree, preorder
-from skensemble._engine.walk import Walker
 
-_LANES = 1 << 15  # rows x trees that are walked together
-_BLOCK_ROWS = 1 << 12
+LANES = 1 << 15  # rows x trees that are walked together
+_BLOCK_ROWS, _CACHED = 1 << 12, 1 << 17  # few trees get more rows, up to so many elements
 _DENSE_BLOCK = 1 << 21  # elements of sparse input that are made dense at a time
 _MASKED_TREES = 256  # that share tables
-_MASKS_FROM_ROWS = 256  # fewer do not repay the calls for each column
+_MASKS_FROM_ROWS, _RANKS_FROM_ROWS = 256, 2000  # fewer do not repay the calls for each column
+_CHAINS_FROM_LANES = 2000
 _JOINED_VALUES = 1 << 19  # more are read from the trees themselves, not from a copy
 
 
@@ -37,6 +40,8 @@ class Predictor:
         self.trees = tuple(trees)
         self._walker = Walker(self.trees, features)
         self._own_values, self._n_columns = values, n_columns
+        self._ranked: RankedWalker | None = None
+        self._chains: Chains | None = None
 
     def leaves(self, X: Matrix) -> Array:
         """Return (rows, trees): the storage index of the leaf that each row reaches."""
@@ -77,16 +82,22 @@ class Predictor:
         is_preorder = np.repeat([tree.depth_first for tree in self.trees], walker.sizes)
         numbers = preorder(step, walker.layers)[0] + walker.roots.repeat(walker.sizes)
         numbers = np.where(is_preorder, numbers, np.arange(len(step))).astype(np.int32)
-        nodes = (self.leaves(X) + walker.roots).ravel()
-        ends = (gather(depth, nodes) + 1).cumsum()
-        indices, place = np.empty(ends[-1], np.int32), ends - 1
+        reached, is_reached = (self.leaves(X) + walker.roots).ravel(), np.zeros(len(step), bool)
+        is_reached[reached] = True
+        # Each leaf's path is climbed once, and then copied for the rows that end there.
+        nodes = where(is_reached)
+        lengths = gather(depth, nodes) + 1
+        paths, place = np.empty(lengths.sum(), np.int32), lengths.cumsum() - 1
+        first, leaf = starts_of(lengths), gather(is_reached.cumsum() - 1, reached)
         while len(nodes):
-            indices[place] = gather(numbers, nodes)
+            paths[place] = gather(numbers, nodes)
             climbing = where(gather(depth, nodes) > 0)
             nodes, place = gather(parent, gather(nodes, climbing)), gather(place, climbing) - 1
-        row_ends = np.concatenate([[0], ends[n_trees - 1 :: n_trees]])
-        data = np.ones(len(indices), np.intp)
-        return sparse.csr_matrix((data, indices, row_ends), shape=(X.shape[0], len(step)))
+        edges = np.concatenate([first, [len(paths)]])
+        shape = len(first), len(step)
+        lanes = sparse.csr_matrix((np.ones(len(paths), np.intp), paths, edges), shape)[leaf]
+        by_row = lanes.data, lanes.indices, lanes.indptr[::n_trees].copy()
+        return sparse.csr_matrix(by_row, shape=(X.shape[0], len(step)))
 
     @cached_property
     def _values(self) -> Sequence[Array]:
@@ -94,7 +105,7 @@ class Predictor:
 
     @cached_property
     def _joined_values(self) -> Array | None:
-        size = len(self._walker.step) * self._values[0].shape[1]
+        size = len(self._walker.link) * self._values[0].shape[1]
         return np.concatenate(self._values) if size <= _JOINED_VALUES else None
 
     @cached_property
@@ -132,12 +143,25 @@ class Predictor:
 
     def _ends(self, X: Matrix) -> Iterator[tuple[slice, slice, Array, LeafMasks | None]]:
         """Yield rows, trees, and the (trees, rows) nodes where they end, or slots of the masks."""
-        groups: list[tuple[slice, LeafMasks | None]] = [(slice(0, len(self.trees)), None)]
-        if X.shape[0] >= _MASKS_FROM_ROWS and len(self.trees) > 4 and not sparse.issparse(X):
+        walker, n_rows, all_trees = self._walker, X.shape[0], slice(0, len(self.trees))
+        if sparse.issparse(X):
+            X, is_large = X.tocsr(), n_rows * len(self.trees) >= _CHAINS_FROM_LANES
+            if is_large and chains_pay(walker, X, self._chains is not None):
+                self._chains = self._chains or Chains(walker, X.shape[1])
+                yield from ((rows, all_trees, nodes, None) for rows, nodes in self._chains.ends(X))
+                return
+        groups: list[tuple[slice, LeafMasks | None]] = [(all_trees, None)]
+        if n_rows >= _MASKS_FROM_ROWS and len(self.trees) > 4 and not sparse.issparse(X):
             groups = self._masks
-        for rows, block in _dense_blocks(X):
+        ranked = None
+        is_walked = n_rows >= _RANKS_FROM_ROWS and all(masks is None for _, masks in groups)
+        if is_walked and ranking_pays(walker, n_rows, self._ranked is not None):
+            ranked = self._ranked = self._ranked or RankedWalker(walker)
+        for rows, block in dense_blocks(X, len(self.trees)):
             has_missing = bool(np.isnan(block.min()))
-            by_column = None
+            walk, by_column = walker.walk, None
+            if ranked is not None:
+                walk, block = ranked.walk, ranked.ranks(block, has_missing)
             for group, masks in groups:
                 if masks is not None:
                     if by_column is None:
@@ -146,17 +170,18 @@ class Predictor:
                         first += rows.start
                         yield slice(first, first + slots.shape[1]), group, slots, masks
                     continue
-                trees_a_walk = self._whole_turns(_LANES // len(block))
+                trees_a_walk = self._whole_turns(LANES // len(block))
                 for first in range(group.start, group.stop, trees_a_walk):
                     trees = slice(first, min(first + trees_a_walk, group.stop))
-                    yield rows, trees, self._walker.walk(block, trees, has_missing), None
+                    yield rows, trees, walk(block, trees, has_missing), None
 
 
-def _dense_blocks(X: Matrix) -> Iterator[tuple[slice, Array]]:
+def dense_blocks(X: Matrix, n_trees: int) -> Iterator[tuple[slice, Array]]:
     """Yield a few rows at a time, as a C-contiguous array."""
     if not sparse.issparse(X):
-        for first in range(0, len(X), _BLOCK_ROWS):
-            rows = slice(first, first + _BLOCK_ROWS)
+        height = max(_BLOCK_ROWS, min(LANES // n_trees, _CACHED // X.shape[1]))
+        for first in range(0, len(X), height):
+            rows = slice(first, first + height)
             yield rows, np.ascontiguousarray(X[rows])
         return
     X = X.tocsr()

@@ -1,0 +1,45 @@
+"""No target: every cut is as good as another, and a node is split while its rows differ."""
+
+import numpy as np
+
+from skensemble._engine.criteria.base import Measures, Scorer, Spread
+from skensemble._engine.criteria.fixed_point import FixedPoint
+from skensemble._engine.criteria.means import RealCriterion
+from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.segments import Array, gather
+
+
+class IsolationCriterion(RealCriterion):
+    def measure(self, frontier: Frontier) -> Measures:
+        total = frontier.sizes if self.is_unweighted else frontier.sum(self.weights(frontier))
+        self.total = total.astype(np.float64)
+        zeros = np.zeros(len(self.total))
+        return Measures(self.total, zeros, zeros[:, None], frontier.sizes > 1)
+
+    def layouts(self, index: Array, work: int) -> Array:
+        return np.ones(len(index), np.uint8)
+
+    def n_words(self, layout: int) -> int:
+        return 1
+
+    def scorer(self, nodes: Selection, layout: int) -> Scorer:
+        total = gather(self.total, nodes.index)
+        if self.has_counts:
+            return _IndifferentScorer(nodes.kinds[None], total.astype(np.int64)[None], None)
+        words = FixedPoint(total, 1).encode(self.weights(nodes), nodes)
+        return _IndifferentScorer(words, nodes.sum(words), total * 2.0**-61)
+
+
+class _IndifferentScorer(Scorer):
+    """The one word is the weight, in the nodes' `unit` unless it is a count."""
+
+    def __init__(self, words: Array, totals: Array, unit: Array | None) -> None:
+        self.table, self.totals, self._unit = words, totals, unit
+        self.risk = np.ones(totals.shape[1])
+
+    def score(self, cuts: Spread) -> Array:
+        return np.ones(cuts.left.shape[1:])
+
+    def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
+        weight = words[0] * (1.0 if self._unit is None else cuts.spread(self._unit))
+        return weight, np.zeros((1, *weight.shape))
