@@ -3,6 +3,7 @@
 The path of the data is encode -> search -> grow -> assemble -> Tree -> predict.
 """
 
+from skensemble._engine.coarse import Coarse
 from skensemble._engine.columns import Columns, encode
 from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram import HistogramLearner
@@ -15,6 +16,7 @@ from skensemble._engine.task import Fit, LinearLeaves, Matrix, Rules, Sample, Ta
 from skensemble._engine.tree import Tree
 
 __all__ = [
+    "Coarse",
     "Columns",
     "ExactLearner",
     "Fit",

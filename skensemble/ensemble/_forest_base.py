@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -12,9 +12,9 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from skensemble._common.base import atomic_fit
-from skensemble._common.params import TABLE, Param, one_of, parameters
+from skensemble._common.params import TABLE, Param, integer, one_of, parameters
 from skensemble._common.targets import class_weights, read_labels, read_weights
-from skensemble._engine import Target, Tree, partial_dependence
+from skensemble._engine import Coarse, Target, Tree, partial_dependence
 from skensemble._engine.bags import Bags, count_rows
 from skensemble.ensemble._bagged import BaggedEnsemble, bag_size, wrap_trees
 from skensemble.ensemble._class_votes import (
@@ -88,13 +88,14 @@ class BaseForest(MultiOutputMixin, GrowthParameters, BaggedEnsemble, metaclass=A
             bags,
             factors,
         )
-        trees = grow_trees(
-            matrix, self._schema.n_levels, template.splitter, growth, None, self.n_jobs
-        )
+        trees = self._grow_trees(matrix, template.splitter, growth)
         # As in scikit-learn, the trees of a forest take plain arrays without a warning.
         schema = replace(self._schema, names=None)
         codes = None if classes is None else member_classes(classes, np.float64)
         self._add_members(wrap_trees(template, trees, bags, schema, None, codes, n_outputs), bags)
+
+    def _grow_trees(self, matrix: Any, splitter: str, growth: Growth) -> Iterator[Tree]:
+        return grow_trees(matrix, self._schema.n_levels, splitter, growth, None, self.n_jobs)
 
     def _member_seeds(self) -> list[int]:
         return [member.random_state for member in self.estimators_]
@@ -152,6 +153,12 @@ class BaseForest(MultiOutputMixin, GrowthParameters, BaggedEnsemble, metaclass=A
     criterion=REGRESSION_CRITERION,
     bootstrap="""Whether each tree gets its own draw of the rows, with replacement and with the
     sample weights as chances. Otherwise each tree gets all rows, with their weights.""",
+    max_bins=Param(
+        [integer(2), None],
+        """None tries every threshold. Otherwise a numeric feature with more distinct values is
+        first cut into this many bins of about equal weight, and thresholds lie between bins. That
+        is faster on large data.""",
+    ),
 )
 @dataclass(eq=False, repr=False, kw_only=True)
 class SupervisedForest(TreeParameters, BaseForest, OutOfBagMixin):
@@ -160,6 +167,7 @@ class SupervisedForest(TreeParameters, BaseForest, OutOfBagMixin):
     bootstrap: bool = True
     oob_score: Any = False
     max_samples: int | float | None = None
+    max_bins: int | None = None
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -198,6 +206,12 @@ class SupervisedForest(TreeParameters, BaseForest, OutOfBagMixin):
         if self.oob_score:
             self._set_oob_score_and_attributes(matrix, target)
         return self
+
+    def _grow_trees(self, matrix: Any, splitter: str, growth: Growth) -> Iterator[Tree]:
+        if self.max_bins is None:
+            return super()._grow_trees(matrix, splitter, growth)
+        coarse = Coarse(matrix, self._schema.n_levels, self.max_bins, growth.bags.weight)
+        return map(coarse.restore, super()._grow_trees(coarse.matrix, splitter, growth))
 
     @abstractmethod
     def _read_target(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine import Rules, Sample, Target, Tree, columns, encode, grow
-from skensemble._engine.criteria import classes
+from skensemble._engine.criteria import class_scorers, classes
 from skensemble._engine.search import block, drawn, nonzeros, plan, sorting
 
 CLASS_CRITERIA = ["gini", "entropy", "misclassification", "gain_ratio"]
@@ -17,6 +17,7 @@ ROUTES = {
     "grid": [(sorting, "_GRID_SHARE", -2), (plan, "CELLS_A_ROW", 0)],
     "screened grid": [(sorting, "_GRID_SHARE", -2), (block, "SCREENED_FROM", -1e9)],
     "screened list": [(sorting, "_GRID_SHARE", 2), (block, "SCREENED_FROM", -1e9)],
+    "running sums": [(class_scorers, "MANY_CLASSES", {"gini": 3, "entropy": 3})],
     "list": [(sorting, "_GRID_SHARE", 2), (plan, "CELLS_A_ROW", 0)],
     "counted": [(plan, "CELLS_A_ROW", 1e9), (plan, "MOSTLY_ZERO", -1), (plan, "BLOCK_COST", 0)],
     "small blocks": [(plan, "BLOCK", 24), (plan, "BLOCK_COST", 0), (classes, "_WORTH_A_LAYOUT", 0)],

@@ -6,13 +6,16 @@ which is fast and exact in any order; the criterion then scores the sums on the 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
 from skensemble._engine.frontier import Frontier, Selection
 from skensemble._engine.segments import Array, gather
 from skensemble._engine.task import Target
+
+if TYPE_CHECKING:
+    from skensemble._engine.criteria.many_classes import RunningScorer
 
 
 class Spread(Protocol):
@@ -48,6 +51,10 @@ class Scorer(ABC):
 
     def labels(self, kinds: Array) -> Array | None:
         """Return the class behind columns of `table`, if the score is strictly convex and dear."""
+        return None
+
+    def for_sorted_rows(self) -> "RunningScorer | None":
+        """Return a cheaper scorer for the ascending cuts of sorted rows, if there is one."""
         return None
 
     def row_words(self) -> Array:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from functools import cached_property, lru_cache
+from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,11 +10,15 @@ import numpy as np
 from skensemble._engine.criteria.base import Scorer, Spread
 from skensemble._engine.criteria.class_risks import entropy
 from skensemble._engine.criteria.fixed_point import FixedPoint
+from skensemble._engine.criteria.many_classes import RunningScorer
 from skensemble._engine.frontier import Selection
 from skensemble._engine.segments import Array, gather, owners
 
 if TYPE_CHECKING:
     from skensemble._engine.criteria.classes import ClassCriterion
+
+# From this many classes in a node, a running sum is cheaper than a term for each.
+MANY_CLASSES = {"gini": 17, "entropy": 6}
 
 
 def _pack(counts: Array, counter_bytes: int) -> Array:
@@ -97,6 +102,14 @@ class CountScorer(_ClassScorer):
 
     def labels(self, kinds: Array) -> Array | None:
         return kinds >> self.criterion.count_bits if self.criterion.is_strictly_convex else None
+
+    def for_sorted_rows(self) -> RunningScorer | None:
+        name, count_bits = self.criterion.name, self.criterion.count_bits
+        has_few = self._n_classes < MANY_CLASSES.get(name, inf)
+        # Its table of terms must be small beside the rows.
+        if has_few or self._total_count.max() > 4 * len(self._labels):
+            return None
+        return RunningScorer(name, self._counts, count_bits, self.risk)
 
     def decode(self, words: Array, real: type = np.float64) -> Array:
         counters = np.ascontiguousarray(words[: self._n_words]).view(f"u{self._bytes}")

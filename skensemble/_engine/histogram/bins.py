@@ -1,31 +1,15 @@
-"""Merge each column's ranks into at most `max_bins` bins of about equal weight.
-
-A histogram has one *cell* for each bin of each column that can be split: first the numeric
-columns, then the categorical ones. A column's missing values have its last cell.
-"""
-
-from dataclasses import dataclass
+"""Hold the binned data both ways: by column to divide nodes, and by row to sum them."""
 
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.columns import (
-    Scales,
-    between,
-    column_groups,
-    encode_sparse,
-    is_sparse,
-    rank_group,
-)
-from skensemble._engine.search.categories import FEW_LEVELS
-from skensemble._engine.segments import Array, gather, narrowest, owners, ranges, starts_of, where
+from skensemble._engine.binning import Binner, Cells, bin_dense, bin_sparse
+from skensemble._engine.columns import is_sparse
+from skensemble._engine.segments import Array, gather, narrowest, ranges, starts_of
 from skensemble._engine.task import Matrix
 
-# In a column of many levels, those with fewer rows than this count as missing.
-_RARE_ROWS = 3
 _WORTH_SKIPPING = 0.7  # the width of the rows without their usual bins, as a share
 _CELLS_KEPT = 1 << 20  # as int32, ready for the product; more are narrowed to stay in cache
-_HEAVIEST = 0.5  # the largest share of the weight that one value counts for in the quantiles
 
 Rows = Array | range
 
@@ -34,22 +18,6 @@ def of_rows(per_row: Array, rows: Rows) -> Array:
     if isinstance(rows, range):
         return per_row[rows.start : rows.stop]
     return per_row.take(rows, 0, None, "wrap")
-
-
-@dataclass(eq=False)
-class Cells:
-    feature: Array  # (columns,)
-    width: Array  # (columns,) the number of cells
-    has_missing: Array  # (columns,)
-    is_merged: Array  # (columns,) whether some bin holds several values
-    resolution: Array  # (columns,) the smallest gap between two values
-    n_numeric: int  # columns
-    # (cells,) the threshold that follows a numeric bin, or a categorical bin's level. NaN: missing.
-    edge: Array
-
-    def __post_init__(self) -> None:
-        self.first = starts_of(self.width)
-        self.n_cells = len(self.edge)
 
 
 class DenseBins:
@@ -135,131 +103,6 @@ def bin_columns(
     X: Matrix, is_categorical: Array, max_bins: int, weight: Array | None, min_rows: int
 ) -> DenseBins | SparseBins:
     """Bin `X`, leaving out columns that cannot put `min_rows` rows on both sides of a cut."""
-    if weight is not None:
-        weight = weight / weight.max()
-    binner = _Binner(is_categorical, max_bins, min_rows)
     if is_sparse(X):
-        return _bin_sparse(X, binner, weight)
-    parts = []
-    for _, columns in column_groups(X):
-        codes, scales, has_missing = rank_group(_finite(columns))
-        places = (codes + scales.first[:, None]).ravel()
-        weights = None if weight is None else np.tile(weight, len(codes))
-        bins = binner.add(scales, has_missing, *_tally(places, weights, len(scales.values)))
-        parts.append(gather(bins, places).reshape(codes.shape))
-    cells = binner.cells()
-    by_column = [column for part in parts for column in part]
-    kept = np.empty((len(cells.feature), len(X)), narrowest(int(cells.width.max(initial=1)) - 1))
-    for column, feature in zip(kept, cells.feature, strict=True):
-        column[:] = by_column[feature]
-    del parts, by_column  # freed before the copy by row is made
-    return DenseBins(cells, kept)
-
-
-def _finite(values: Array) -> Array:
-    largest = np.finfo(values.dtype).max
-    return values.clip(-largest, largest)
-
-
-def _tally(places: Array, weights: Array | None, n_places: int) -> tuple[Array, Array]:
-    """Return the weight of each distinct value, and its number of rows that have any."""
-    mass = np.bincount(places, weights, n_places).astype(np.float64)
-    return mass, mass.copy() if weights is None else np.bincount(places, weights > 0, n_places)
-
-
-def _bin_sparse(X: Matrix, binner: "_Binner", weight: Array | None) -> SparseBins:
-    X = sparse.csc_array(X, copy=True)
-    X.data = _finite(X.data)
-    encoded = encode_sparse(X, binner.is_categorical, random=False)
-    scales, lines = encoded.scales, encoded.by_column
-    column = owners(encoded.n_stored)
-    places, zeros = scales.first[column] + lines.data, scales.first + encoded.zero_code
-    weights = None if weight is None else weight[lines.indices]
-    mass, rows = _tally(places, weights, len(scales.values))
-    n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
-    n_zeros = n_rows - np.add.reduceat(rows, scales.first)
-    left_over = (n_rows if weight is None else weight.sum()) - np.add.reduceat(mass, scales.first)
-    mass[zeros] += np.maximum(left_over, 0) * (n_zeros > 0)
-    rows[zeros] += n_zeros
-    bins = binner.add(scales, encoded.has_missing, mass, rows)
-    cells = binner.cells()
-    binned = sparse.csc_array((bins[places], lines.indices, lines.indptr), shape=X.shape)
-    return SparseBins(cells, binned[:, cells.feature], bins[zeros][cells.feature])
-
-
-class _Binner:
-    """Bins groups of consecutive columns, given the weight and rows of their distinct values."""
-
-    def __init__(self, is_categorical: Array, max_bins: int, min_rows: int) -> None:
-        self.is_categorical, self._max_bins, self._min_rows = is_categorical, max_bins, min_rows
-        self._parts: list[tuple[Array, ...]] = []
-        self._n_columns = 0
-
-    def add(self, scales: Scales, has_missing: Array, mass: Array, rows: Array) -> Array:
-        """Return the bin of each element of `scales.values`."""
-        n_columns, sizes = len(scales.first), scales.missing_code + 1
-        is_categorical = self.is_categorical[self._n_columns : self._n_columns + n_columns]
-        self._n_columns += n_columns
-        missing = scales.first + scales.missing_code
-        is_present = rows > 0
-        is_present[missing] = False
-        n_present = np.add.reduceat(is_present, scales.first, dtype=np.intp)
-        is_level = is_categorical.repeat(sizes)
-        if is_categorical.any():
-            is_present &= ~(is_level & (rows < _RARE_ROWS) & (n_present > FEW_LEVELS).repeat(sizes))
-            n_present = np.add.reduceat(is_present, scales.first, dtype=np.intp)
-        present = where(is_present)
-        closes = self._closes_bin(gather(mass, present), n_present, is_categorical)
-        closing = gather(present, closes)  # the last value of each bin
-        column = scales.first.searchsorted(closing, side="right") - 1
-        low = scales.values[closing].astype(np.float64)
-        following = gather(present, closes + 1)
-        is_inner = (following > closing) & (following < missing[column])
-        high = np.where(is_inner, scales.values[following], np.nan)
-        edge = np.where(is_categorical[column], low, between(low, high, scales.resolution[column]))
-
-        n_bins = np.bincount(column, minlength=n_columns)
-        opens = np.zeros(len(mass), np.int32)
-        opens[closing + 1] = 1
-        number = opens.cumsum(dtype=np.int32)  # of each value's bin, over all columns
-        # Rows without weight shape no bin, but must fall where the thresholds would send them.
-        absent = where(~is_present & ~is_level & (number > starts_of(n_bins).repeat(sizes)))
-        number[absent] -= scales.values[absent] <= edge[number[absent] - 1]
-        bins = number - starts_of(n_bins).astype(np.int32).repeat(sizes)
-        as_missing = where(is_level & ~is_present)
-        bins[as_missing] = n_bins.repeat(sizes)[as_missing]
-        bins[missing] = n_bins
-        has_missing = has_missing | (is_categorical & (n_present < sizes - 1)) | (n_bins == 0)
-
-        edges = np.full((n_bins + has_missing).sum(), np.nan)
-        edges[ranges(starts_of(n_bins + has_missing), n_bins)] = edge
-        most_rows = np.maximum.reduceat(rows, scales.first)
-        can_split = np.add.reduceat(rows, scales.first) - most_rows >= self._min_rows
-        can_split &= n_bins > 0
-        facts = n_bins + has_missing, has_missing, n_bins < n_present, scales.resolution
-        self._parts.append((can_split, edges, *facts))
-        return bins.astype(narrowest(int(n_bins.max())))
-
-    def _closes_bin(self, mass: Array, n_present: Array, is_categorical: Array) -> Array:
-        """Return the present values at which the weight so far passes a quantile."""
-        closes = np.ones(len(mass), bool)
-        starts = starts_of(n_present)
-        for column in where((n_present > self._max_bins) & ~is_categorical).tolist():
-            own = slice(starts[column], starts[column] + n_present[column])
-            weight = mass[own]
-            # One heavy value must not use up the bins of all the others.
-            while weight.max() > _HEAVIEST * weight.sum() * (1 + 1e-9) and len(weight) > 4:
-                weight = np.minimum(weight, _HEAVIEST / 2 * weight.sum())
-            below = weight.cumsum()
-            quantiles = np.arange(1, self._max_bins) * (below[-1] / self._max_bins * (1 - 1e-12))
-            closes[own][:-1] = False
-            closes[own][below.searchsorted(quantiles)] = True
-        return where(closes)
-
-    def cells(self) -> Cells:
-        can_split, edges, *facts = map(np.concatenate, zip(*self._parts, strict=True))
-        numeric = where(can_split & ~self.is_categorical)
-        kept = np.concatenate([numeric, where(can_split & self.is_categorical)])
-        width, has_missing, is_merged, resolution = (fact[kept] for fact in facts)
-        edge = edges[ranges(starts_of(facts[0])[kept], width)]
-        return Cells(kept, width, has_missing, is_merged, resolution, len(numeric), edge)
+        return SparseBins(*bin_sparse(X, Binner(is_categorical, max_bins, min_rows), weight))
+    return DenseBins(*bin_dense(X, Binner(is_categorical, max_bins, min_rows), weight))

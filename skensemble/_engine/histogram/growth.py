@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from skensemble._engine.binning import Cells
 from skensemble._engine.frontier import Nodes
-from skensemble._engine.histogram.bins import Cells, Rows
+from skensemble._engine.histogram.bins import Rows
 from skensemble._engine.histogram.cuts import UNBOUNDED, Cut, Sums
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.search.choice import NO_LEVELS

@@ -14,7 +14,7 @@ from skensemble._engine.task import Rules
 
 # Weights and means this close count as equal, so that a change of unit cannot tip a limit.
 _SLACK = 1e-11
-# Screening the cuts before they are scored pays from this many cuts in a block and this many more a node.
+# Screening pays from this many cuts in a block, and this many more for each of its nodes.
 SCREENED_FROM, _SCREENED_A_NODE = 8000, 20
 
 

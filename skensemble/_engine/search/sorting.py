@@ -1,5 +1,7 @@
 """The sorted route: order each pair's rows by code, and cut wherever the code changes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from skensemble._engine.columns import RankedColumns
@@ -18,14 +20,19 @@ def search_sorted(block: Block, codes: Array, needs_members: bool) -> None:
     nodes, scorer, encoded = block.nodes, block.scorer, block.round.encoded
     assert isinstance(encoded, RankedColumns)
     codes, source = _sort_rows(block, codes, encoded.code_bits)
-    words = gather(scorer.table, source, axis=1)
-    segment_cumsum(words, nodes.starts, scorer.totals[:, None])
     lasts = nodes.starts + nodes.sizes - 1
     is_cut = np.empty(codes.shape, bool)
     np.not_equal(codes.ravel()[1:], codes.ravel()[:-1], out=is_cut.ravel()[:-1])
     is_inner = np.ones(codes.shape[1], bool)
     is_inner[lasts] = False
     is_cut &= is_inner
+    is_plain = not (encoded.random or encoded.any_missing or encoded.any_categorical)
+    if is_plain and (running := scorer.for_sorted_rows()) is not None:
+        words = running.accumulate(source, nodes)
+        _search_ascending(replace(block, scorer=running), codes, words, is_cut, missing_left=False)
+        return
+    words = gather(scorer.table, source, axis=1)
+    segment_cumsum(words, nodes.starts, scorer.totals[:, None])
 
     only_runs = encoded.random or needs_members
     if only_runs:
