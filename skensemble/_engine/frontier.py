@@ -58,13 +58,14 @@ class Frontier(Nodes):
             where_from = (sources - starts).repeat(sizes)
             where_from += np.arange(len(where_from))
         entries, tree = _pick(self.entries, where_from), gather(self.tree, index)
-        return Selection(entries, sizes, starts, tree, index, where_from)
+        return Selection(entries, sizes, starts, tree, self, index, where_from)
 
 
 @dataclass(eq=False)
 class Selection(Nodes):
     """A few nodes of a frontier, gathered so that work on them stays in cache."""
 
+    frontier: Frontier
     index: Array  # of the nodes in the frontier
     where_from: Array | list[slice]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skensemble._engine.columns import Columns, DenseColumns, RawColumns, SparseColumns
-from skensemble._engine.frontier import LARGE_NODE, Nodes
+from skensemble._engine.frontier import LARGE_NODE, Nodes, Selection
 from skensemble._engine.segments import Array, gather, owners, ranges, where
 
 # From this many columns on, whole rows are cheaper to gather than single values.
@@ -20,8 +20,8 @@ class Reader:
         self.columns = columns
         if isinstance(columns, SparseColumns):
             self.entries_a_row = columns.by_row.nnz / columns.n_rows
-            # ``label << 32 | position`` of each (tree, row). Labels only rise, so none is erased.
-            self._marks, self._next_label = np.zeros(n_trees * columns.n_rows, np.int64), 1
+            self._position = np.empty(n_trees * columns.n_rows, np.int32)
+            self._placed: Nodes | None = None
 
     def read(self, wanted: Array, nodes: Nodes) -> Array:
         """Return the codes, or the raw values, as (slots, rows)."""
@@ -84,20 +84,33 @@ class Reader:
     def _scan_columns(
         self, columns: SparseColumns, wanted: Array, nodes: Nodes, counts: Array
     ) -> tuple[Array, Array, Array]:
-        label = np.arange(self._next_label, self._next_label + len(nodes.sizes), dtype=np.int32)
-        self._next_label += len(label)
-        offsets = (nodes.tree * columns.n_rows).astype(np.int32)
-        own = nodes.spread(offsets) + nodes.rows
-        self._marks[own] = (nodes.spread(label.astype(np.int64)) << 32) + np.arange(len(own))
-        pairs = where(counts.T != 0)  # node by node, so that one tree's marks stay in cache
-        node = pairs // len(wanted)
-        found = columns.by_column[:, gather(wanted.T, pairs)]
-        sizes = np.diff(found.indptr)
-        marks = gather(self._marks, found.indices + gather(offsets, node).repeat(sizes))
-        hits = where(marks >> 32 == gather(label, node).repeat(sizes))
-        pair = (pairs - node * len(wanted)) * len(label) + node
-        pair = pair.repeat(np.diff(hits.searchsorted(found.indptr)))
-        return pair, gather(marks, hits) & 0xFFFFFFFF, gather(found.data, hits)
+        n_nodes, stored = len(nodes.sizes), columns.by_column
+        position, first = self._positions(nodes)
+        pairs = where(counts.T != 0)  # node by node, so that one tree's positions stay in cache
+        node, a_node = pairs // len(wanted), counts.sum(axis=0)
+        sizes = gather(counts.T, pairs)
+        entry = ranges(gather(stored.indptr, gather(wanted.T, pairs)), sizes)
+        rows = (nodes.tree * columns.n_rows).repeat(a_node)
+        rows += gather(stored.indices, entry)
+        place = gather(position, rows)
+        place -= first.astype(np.int32).repeat(a_node)
+        hits = where(place.view(np.uint32) < nodes.sizes.astype(np.uint32).repeat(a_node))
+        owner = gather(np.arange(len(pairs), dtype=np.int32).repeat(sizes), hits).astype(np.intp)
+        pair = gather((pairs - node * len(wanted)) * n_nodes + node, owner)
+        row = gather(gather(nodes.starts, node), owner) + gather(place, hits)
+        return pair, row, gather(stored.data, gather(entry, hits))
+
+    def _positions(self, nodes: Nodes) -> tuple[Array, Array]:
+        """Return where each (tree, row) lies in the frontier, and where these nodes begin there."""
+        frontier = nodes.frontier if isinstance(nodes, Selection) else nodes
+        if frontier is not self._placed:
+            self._placed, self._position[:] = frontier, -1
+            own = frontier.spread(frontier.tree * self.columns.n_rows)
+            own += frontier.rows
+            self._position[own] = np.arange(len(own), dtype=np.int32)
+        if isinstance(nodes, Selection):
+            return self._position, gather(frontier.starts, nodes.index)
+        return self._position, nodes.starts
 
     def _scan_rows(
         self, columns: SparseColumns, wanted: Array, nodes: Nodes, positions: Array
