@@ -20,7 +20,7 @@ ROUTES = {
     "running sums": [(class_scorers, "MANY_CLASSES", {"gini": 3, "entropy": 3})],
     "list": [(sorting, "_GRID_SHARE", 2), (plan, "CELLS_A_ROW", 0)],
     "counted": [(plan, "CELLS_A_ROW", 1e9), (plan, "MOSTLY_ZERO", -1), (plan, "BLOCK_COST", 0)],
-    "small blocks": [(plan, "BLOCK", 24), (plan, "BLOCK_COST", 0), (classes, "_WORTH_A_LAYOUT", 0)],
+    "small blocks": [(plan, "BLOCK", 24), (plan, "BLOCK_COST", 0), (classes, "_FEW_CLASSES", 4)],
     "sparse": [(nonzeros, "CELLS_AN_ENTRY", 0)],
     "nonzeros": [
         (plan, "MOSTLY_ZERO", 1),

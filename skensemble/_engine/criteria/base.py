@@ -125,12 +125,12 @@ class Criterion(ABC):
     def measure(self, frontier: Frontier) -> Measures:
         """Measure the nodes. The other methods then refer to this frontier."""
 
-    @abstractmethod
-    def layouts(self, index: Array, work: int) -> Array:
+    def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
         """Label nodes with small integers: only nodes of one layout can share a scorer.
 
-        `work` is the number of elements to search; with few, fewer layouts are faster.
+        Fewer layouts are faster if there `is_little` to search, or if a pair's one cut `is_drawn`.
         """
+        return np.ones(len(index), np.uint8)
 
     @abstractmethod
     def n_words(self, layout: int) -> int: ...

@@ -14,15 +14,15 @@ from skensemble._engine.frontier import Frontier, Selection
 from skensemble._engine.segments import Array, gather, narrowest, owners, starts_of, where
 from skensemble._engine.task import Target
 
-# Below this many elements, one more block costs more than scoring absent classes does.
-_WORTH_A_LAYOUT = 30_000
+# Leaving out absent classes costs a pass over the rows and more blocks. Gini on counts is so cheap
+# that this many classes do not repay it, nor four times as many where each pair has one cut.
+_FEW_CLASSES = 8
 
 
 class ClassCriterion(Criterion):
     """Measures nodes by their class weights, and picks the tightest way to write those as words.
 
-    A node's words cover only the classes present in it, so that deep nodes stay cheap however
-    many classes the data has.
+    Of many classes, a node's words cover only those present in it, so that deep nodes stay cheap.
     """
 
     def __init__(self, target: Target, rows: Array, weight: Array) -> None:
@@ -97,27 +97,23 @@ class ClassCriterion(Criterion):
         return np.stack([1 - share, share], axis=1)
 
     # A layout is ``classes << 5 | detail``: the bytes of a counter, or the limbs of a real weight.
-    def layouts(self, index: Array, work: int) -> Array:
+    def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
         if self.has_counts and self.n_values == 2:
             return np.full(len(index), 2 << 5 | 4)
-        present = gather(self.n_present, index)
-        if not self.is_single:
-            present = np.full(len(index), self.n_values)
         if self.has_counts:
             total = gather(self.total, index)
-            detail = np.where(present == 2, 1, 1 + (total >= 1 << 8) + 2 * (total >= 1 << 16))
+            detail = 1 + (total >= 1 << 8) + 2 * (total >= 1 << 16)
         else:
-            impurity = gather(self.impurity, index)
-            detail = limbs_needed(np.ones(len(index)), impurity)
-        if work < _WORTH_A_LAYOUT:
-            present = np.full(len(index), present.max())
-            if self.has_counts:
-                detail = np.full(len(index), np.min_scalar_type(int(total.max())).itemsize)
-        elif self.is_single:
-            present = np.minimum(1 << np.frexp(present - 1)[1], self.n_values)
-        if self.has_counts:
-            detail[present == 2] = 4
-        return present << 5 | detail
+            detail = limbs_needed(np.ones(len(index)), gather(self.impurity, index))
+        n_classes: Array | int = self.n_values
+        least = _FEW_CLASSES if self.has_counts and self.name == "gini" else 2
+        least *= 4 if is_drawn else 1
+        if self.is_single and self.n_values > least:
+            present = np.maximum(gather(self.n_present, index), least)
+            n_classes = present.max() if is_little else 1 << np.frexp(present - 1)[1]
+        if is_little and self.has_counts:
+            detail[:] = detail.max()
+        return np.asarray(np.minimum(n_classes, self.n_values) << 5 | detail)
 
     def n_words(self, layout: int) -> int:
         size = (layout >> 5) * (layout & 31)
@@ -126,9 +122,12 @@ class ClassCriterion(Criterion):
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         n_classes, detail = layout >> 5, layout & 31
         impurity, total = gather(self.impurity, nodes.index), gather(self.total, nodes.index)
-        is_packed = self.has_counts and n_classes == 2 and self.name == "gini"
-        if is_packed and self.n_values == 2:
-            return self._packed_scorer(gather(self.packed, nodes.index), nodes.kinds, impurity)
+        if self.has_counts and self.n_values == 2 and self.name == "gini":
+            totals = gather(self.packed, nodes.index)[None]
+            scorer = PackedScorer(totals, 32, np.ones(len(total)), is_centred=False)
+            scorer.table, scorer.kinds = _two_class_table(self.count_bits), nodes.kinds
+            scorer.risk = impurity * 2.0**63
+            return scorer
         labels, weight = self.unpack(nodes.kinds)
         kinds = nodes.kinds
         if n_classes < self.n_values:
@@ -138,17 +137,7 @@ class ClassCriterion(Criterion):
             weights = gather(self.weights, nodes.index, 0)
         if not self.has_counts:
             return RealScorer(self, nodes, labels, weight, total, impurity, n_classes, detail)
-        if is_packed:
-            return self._packed_scorer(
-                (weights[:, 1] << 32) + total.astype(np.int64), kinds, impurity
-            )
         return CountScorer(self, kinds, labels[0], weights, total, impurity, detail)
-
-    def _packed_scorer(self, totals: Array, kinds: Array, impurity: Array) -> Scorer:
-        scorer = PackedScorer(totals[None], 32, np.ones(len(totals)), is_centred=False)
-        scorer.table, scorer.kinds = _two_class_table(self.count_bits), kinds
-        scorer.risk = impurity * 2.0**63
-        return scorer
 
     def _keep_present(self, labels: Array, nodes: Selection, n_kept: int) -> tuple[Array, Array]:
         """Renumber the classes within each node, leaving out those that it lacks."""

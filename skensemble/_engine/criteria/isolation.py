@@ -16,9 +16,6 @@ class IsolationCriterion(RealCriterion):
         zeros = np.zeros(len(self.total))
         return Measures(self.total, zeros, zeros[:, None], frontier.sizes > 1)
 
-    def layouts(self, index: Array, work: int) -> Array:
-        return np.ones(len(index), np.uint8)
-
     def n_words(self, layout: int) -> int:
         return 1
 

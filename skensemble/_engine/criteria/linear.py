@@ -58,9 +58,6 @@ class LinearError(RealCriterion):
         is_mixed = (low < high) & (self.squares > self.least_gain)
         return Measures(self.total, self.error / self.total, value, is_mixed)
 
-    def layouts(self, index: Array, work: int) -> Array:
-        return np.ones(len(index), np.uint8)
-
     def n_words(self, layout: int) -> int:
         return 3
 

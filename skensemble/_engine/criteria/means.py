@@ -77,7 +77,7 @@ class SquaredError(RealCriterion):
         impurity = self.risk_by_mass * self.mass / (total * len(y))
         return Measures(total, impurity, mean.T, self.mass > 0)
 
-    def layouts(self, index: Array, work: int) -> Array:
+    def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
         total = gather(self.total, index)
         if self.has_counts:
             return (total >= (1 << _COUNT_BITS if len(self.y) == 1 else 0)).view(np.uint8)
@@ -162,8 +162,8 @@ class PoissonCriterion(SquaredError):
         measures.is_mixed &= (self.mean > 0).all(axis=0)
         return measures
 
-    def layouts(self, index: Array, work: int) -> Array:
-        return np.maximum(super().layouts(index, work), 1)
+    def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
+        return np.maximum(super().layouts(index, is_little, is_drawn), 1)
 
     def n_words(self, layout: int) -> int:
         return layout * (1 + len(self.y))

@@ -56,9 +56,6 @@ class AbsoluteError(RealCriterion):
         self.mass = frontier.sum(np.abs(self.deviation) * self.row_weight).sum(axis=0)
         return Measures(total, self.mass / (total * len(self.y)), self.median.T, self.mass > 0)
 
-    def layouts(self, index: Array, work: int) -> Array:
-        return np.ones(len(index), np.uint8)
-
     def n_words(self, layout: int) -> int:
         return 2 + len(self.y)
 

@@ -50,6 +50,14 @@ class Block:
             and rules.monotonic is None
         )
 
+    @property
+    def only_ascends(self) -> bool:
+        """Whether the cuts are all those of the ascending order: no gaps, levels or draws."""
+        encoded = self.round.encoded
+        if encoded.random or not (encoded.any_missing or encoded.any_categorical):
+            return not encoded.random
+        return not gather(encoded.has_missing | encoded.is_categorical, self.columns).any()
+
     def by_pair(self, per_slot: Array) -> Array:
         """Flatten an array shaped like `features` to one element a pair."""
         if per_slot.shape[1] == len(self.nodes.sizes):

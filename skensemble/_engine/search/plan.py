@@ -123,7 +123,8 @@ class Search:
         costs = self._costs(sizes, n_slots)
         work = int(costs.sum())
         # The order of levels must not depend on which nodes share a layout.
-        layouts = self.criterion.layouts(index, BLOCK if self.encoded.any_categorical else work)
+        is_little = work <= 2 * BLOCK_COST and not self.encoded.any_categorical
+        layouts = self.criterion.layouts(index, is_little, self.encoded.random)
         if isinstance(self.encoded, RawColumns) and work > 2 * BLOCK_COST:
             # Padded nodes must be alike in size, as far as there are enough of them to pay.
             step = 0 if work > 4 * BLOCK else 1 if work > BLOCK else 2

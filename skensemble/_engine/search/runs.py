@@ -91,8 +91,8 @@ class Runs:
 
 def search_ordered(block: Block, pair: Array, codes: Array, sums: Array) -> None:
     """Try the cuts of runs that come in the order of pair and code. `sums` is used up."""
-    encoded, n_nodes = block.round.encoded, len(block.nodes.sizes)
-    if encoded.random or encoded.any_missing or encoded.any_categorical:
+    n_nodes = len(block.nodes.sizes)
+    if not block.only_ascends:
         search_runs(block, Runs.of(pair, codes, sums))
         return
     # Only ascending cuts are left, which spares the general bookkeeping.

@@ -26,8 +26,7 @@ def search_sorted(block: Block, codes: Array, needs_members: bool) -> None:
     is_inner = np.ones(codes.shape[1], bool)
     is_inner[lasts] = False
     is_cut &= is_inner
-    is_plain = not (encoded.random or encoded.any_missing or encoded.any_categorical)
-    if is_plain and (running := scorer.for_sorted_rows()) is not None:
+    if (running := scorer.for_sorted_rows()) is not None and block.only_ascends:
         words = running.accumulate(source, nodes)
         _search_ascending(replace(block, scorer=running), codes, words, is_cut, missing_left=False)
         return
