@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
-from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.frontier import Frontier, Nodes, Selection
 from skensemble._engine.segments import Array, gather
 from skensemble._engine.task import Target
 
@@ -124,6 +124,10 @@ class Criterion(ABC):
     @abstractmethod
     def measure(self, frontier: Frontier) -> Measures:
         """Measure the nodes. The other methods then refer to this frontier."""
+
+    @abstractmethod
+    def weights(self, nodes: Nodes) -> Array:
+        """Return the weight of each row."""
 
     def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
         """Label nodes with small integers: only nodes of one layout can share a scorer.

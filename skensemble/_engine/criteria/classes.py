@@ -10,7 +10,7 @@ from skensemble._engine.criteria.class_risks import CLASS_RISKS
 from skensemble._engine.criteria.class_scorers import CountScorer, RealScorer
 from skensemble._engine.criteria.fixed_point import limbs_needed
 from skensemble._engine.criteria.packed import PackedScorer
-from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.frontier import Frontier, Nodes, Selection
 from skensemble._engine.segments import Array, gather, narrowest, owners, starts_of, where
 from skensemble._engine.task import Target
 
@@ -40,11 +40,16 @@ class ClassCriterion(Criterion):
             self.kinds = np.arange(len(rows))
             self.labels, self.weight = labels + np.array(self.edges[:-1])[:, None], weight
 
-    def unpack(self, kinds: Array) -> tuple[Array, Array]:
-        """Return the columns of `value` (outputs, rows) and the weights that `kinds` stand for."""
+    def unpack(self, nodes: Nodes) -> tuple[Array, Array]:
+        """Return each row's columns of `value`, as (outputs, rows), and its weight."""
         if self.has_counts:
-            return (kinds >> self.count_bits)[None], kinds & ((1 << self.count_bits) - 1)
-        return gather(self.labels, kinds, axis=1), gather(self.weight, kinds)
+            return (nodes.kinds >> self.count_bits)[None], self.weights(nodes)
+        return gather(self.labels, nodes.kinds, axis=1), self.weights(nodes)
+
+    def weights(self, nodes: Nodes) -> Array:
+        if self.has_counts:
+            return nodes.kinds & ((1 << self.count_bits) - 1)
+        return gather(self.weight, nodes.kinds)
 
     def risk(self, weights: Array, may_be_counts: bool = True) -> Array:
         if self.is_single:
@@ -58,30 +63,30 @@ class ClassCriterion(Criterion):
         if self.has_counts and self.n_values == 2:
             self.packed = frontier.sum(gather(_two_class_table(self.count_bits)[0], frontier.kinds))
             total, ones = self.packed & 0xFFFFFFFF, self.packed >> 32
-            self.weights = np.empty((n_nodes, 2))
-            self.weights[:, 0], self.weights[:, 1] = total - ones, ones
+            self.class_weights = np.empty((n_nodes, 2))
+            self.class_weights[:, 0], self.class_weights[:, 1] = total - ones, ones
             self.total, is_mixed = total.astype(np.float64), (ones > 0) & (ones < total)
-            self.impurity = self.risk(self.weights.T) / self.total
-            return Measures(self.total, self.impurity, self.weights, is_mixed)
-        labels, weight = self.unpack(frontier.kinds)
+            self.impurity = self.risk(self.class_weights.T) / self.total
+            return Measures(self.total, self.impurity, self.class_weights, is_mixed)
+        labels, weight = self.unpack(frontier)
         cells = labels + frontier.spread(np.arange(0, n_nodes * self.n_values, self.n_values))
         weights = np.zeros(n_nodes * self.n_values, weight.dtype)
         for output in cells:
             np.add.at(weights, output, weight)
         self.present = where(weights != 0)
         self.n_present = np.bincount(self.present // self.n_values)
-        self.weights = weights.reshape(n_nodes, -1)
+        self.class_weights = weights.reshape(n_nodes, -1)
         self.total = frontier.sum(weight).astype(np.float64)
         if self.has_counts and self.name == "gini":
             counts = gather(weights, self.present)
             squares = np.add.reduceat(counts * counts, starts_of(self.n_present))
             self.impurity = (self.total * self.total - squares) / self.total / self.total
         else:
-            self.impurity = self.risk(np.ascontiguousarray(self.weights.T) / self.total, False)
+            self.impurity = self.risk(np.ascontiguousarray(self.class_weights.T) / self.total, False)
         value = (
-            self.weights.astype(narrowest(int(self.total.max())))
+            self.class_weights.astype(narrowest(int(self.total.max())))
             if self.has_counts
-            else self.weights
+            else self.class_weights
         )
         return Measures(self.total, self.impurity, value, self.n_present >= len(self.edges))
 
@@ -128,13 +133,13 @@ class ClassCriterion(Criterion):
             scorer.table, scorer.kinds = _two_class_table(self.count_bits), nodes.kinds
             scorer.risk = impurity * 2.0**63
             return scorer
-        labels, weight = self.unpack(nodes.kinds)
+        labels, weight = self.unpack(nodes)
         kinds = nodes.kinds
         if n_classes < self.n_values:
             weights, labels = self._keep_present(labels, nodes, n_classes)
             kinds = labels[0] << self.count_bits | weight if self.has_counts else kinds
         else:
-            weights = gather(self.weights, nodes.index, 0)
+            weights = gather(self.class_weights, nodes.index, 0)
         if not self.has_counts:
             return RealScorer(self, nodes, labels, weight, total, impurity, n_classes, detail)
         return CountScorer(self, kinds, labels[0], weights, total, impurity, detail)
@@ -147,8 +152,8 @@ class ClassCriterion(Criterion):
         cells = gather(
             self.present, gather(starts_of(self.n_present), nodes.index).repeat(n_present) + local
         )
-        kept = np.zeros(n_nodes * n_kept, self.weights.dtype)
-        kept[node * n_kept + local] = gather(self.weights, cells)
+        kept = np.zeros(n_nodes * n_kept, self.class_weights.dtype)
+        kept[node * n_kept + local] = gather(self.class_weights, cells)
         first_cell = np.arange(0, n_nodes * self.n_values, self.n_values)
         renumbered = np.empty(n_nodes * self.n_values, narrowest(n_kept))
         renumbered[cells + gather(first_cell - nodes.index * self.n_values, node)] = local

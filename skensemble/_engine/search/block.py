@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skensemble._engine.columns import Columns
-from skensemble._engine.criteria import Scorer
+from skensemble._engine.criteria import Criterion, Scorer
 from skensemble._engine.frontier import Frontier, Selection
 from skensemble._engine.search.choice import Finalists
 from skensemble._engine.search.cuts import Cuts
@@ -23,6 +23,7 @@ class Round:
     """The search of one frontier: what all its blocks share, and what they have found."""
 
     encoded: Columns
+    criterion: Criterion
     rules: Rules
     min_weight: Array | None  # (trees,)
     frontier: Frontier
@@ -57,6 +58,12 @@ class Block:
         if encoded.random or not (encoded.any_missing or encoded.any_categorical):
             return not encoded.random
         return not gather(encoded.has_missing | encoded.is_categorical, self.columns).any()
+
+    def effective_rows(self) -> Array:
+        """Return how many rows of equal weight each node's rows are worth (Kish, 1965)."""
+        weight = self.round.criterion.weights(self.nodes)
+        share = weight / self.nodes.spread(self.nodes.sum(weight))
+        return 1 / self.nodes.sum(share * share)
 
     def by_pair(self, per_slot: Array) -> Array:
         """Flatten an array shaped like `features` to one element a pair."""

@@ -66,10 +66,6 @@ def level_credit(
     is_wide = n_levels > FEW_LEVELS
     if not is_wide.any():
         return None
-    nodes, scorer = block.nodes, block.scorer
-    rows = CutList(scorer.row_words(), nodes.spread(np.arange(len(nodes.sizes))), len(nodes.sizes))
-    weight = scorer.describe(rows.left, rows)[0]
-    weight /= nodes.spread(nodes.sum(weight))
-    n_effective = gather(1 / nodes.sum(weight * weight), pairs % len(nodes.sizes))
+    n_effective = gather(block.effective_rows(), pairs % len(block.nodes.sizes))
     chance = chance_freedom(n_present) / np.fmax(n_effective - 1, 1)
     return np.where(is_wide, np.fmax(1 - chance / explained, 0), 1)

@@ -66,7 +66,7 @@ class Search:
         """Search the nodes `index` of the frontier. Not each of them need have a split."""
         n_nodes = len(frontier.sizes)
         found = Round(
-            self.encoded, self.rules, self.min_weight, frontier,
+            self.encoded, self.criterion, self.rules, self.min_weight, frontier,
             np.empty(n_nodes), np.full(n_nodes, self.n_slots == self.n_features), [],
         )  # fmt: skip
         self._search(found, index, None)
