@@ -82,7 +82,9 @@ class ClassCriterion(Criterion):
             squares = np.add.reduceat(counts * counts, starts_of(self.n_present))
             self.impurity = (self.total * self.total - squares) / self.total / self.total
         else:
-            self.impurity = self.risk(np.ascontiguousarray(self.class_weights.T) / self.total, False)
+            self.impurity = self.risk(
+                np.ascontiguousarray(self.class_weights.T) / self.total, False
+            )
         value = (
             self.class_weights.astype(narrowest(int(self.total.max())))
             if self.has_counts

@@ -12,6 +12,7 @@ from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, bounded_ste
 from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.words import Words
 from skensemble._engine.monotonic import child_bounds
+from skensemble._engine.search.categories import lists_left
 from skensemble._engine.segments import Array, gather
 
 if TYPE_CHECKING:
@@ -147,9 +148,8 @@ class Grower:
         start, last = first - layout.n_cuts, cut.cell - layout.n_cuts
         is_listed, is_present = np.zeros(width, bool), node.histogram[2, first : first + width] > 0
         is_listed[order[start : last + 1] - start] = True
-        # Unlisted levels follow the missing ones or, if the node has none, the larger side.
         has_missing = self.cells.has_missing[column] and is_present[-1]
-        if is_listed[-1] if has_missing else 2 * cut.left[2] > node.sums[2]:
+        if not lists_left(cut.left[2], node.sums[2], has_missing, is_listed[-1]):
             is_listed, cut.left = ~is_listed, list(map(sub, node.sums, cut.left))
         is_listed &= is_present
         node.levels = layout.edge[first : first + width][is_listed]

@@ -1,5 +1,7 @@
 """How the levels of a categorical feature are ordered, and how far a wide column is trusted."""
 
+from typing import Any
+
 import numpy as np
 
 from skensemble._engine.search.block import Block
@@ -46,6 +48,14 @@ def level_order_keys(standardized: Array) -> Array:
     keys = np.arcsinh(standardized)
     keys *= 2.0**22
     return keys.astype(np.int64)
+
+
+def lists_left(n_left: Any, n_rows: Any, has_missing: Any, is_missing_left: Any) -> Any:
+    """Tell whether a split lists the levels left of its cut, or the others.
+
+    Levels that are not listed follow the missing ones or, if the node has none, the larger side.
+    """
+    return np.where(has_missing, np.logical_not(is_missing_left), 2 * n_left <= n_rows)
 
 
 def chance_freedom(n_present: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from skensemble._engine.columns import RankedColumns
 from skensemble._engine.draws import draw
 from skensemble._engine.search.block import Block
-from skensemble._engine.search.categories import level_credit, level_keys
+from skensemble._engine.search.categories import level_credit, level_keys, lists_left
 from skensemble._engine.search.cuts import CutList, Cuts
 from skensemble._engine.search.drawn import drawn_thresholds
 from skensemble._engine.search.multiway import search_multiway
@@ -192,8 +192,8 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
         keys = (draw(bits.repeat(runs.lengths), runs.codes) >> 33).view(np.int64)
         runs = runs.take(slice(None), SegmentSorter(runs.lengths).order(keys))
         a_pair = np.ones(len(bits), np.intp)
-        n_heads = np.add.reduceat(keys >> 30, runs.starts)  # a coin for each level
-        after = runs.starts + n_heads.clip(1, runs.lengths - 1) - 1
+        n_tails = np.add.reduceat(keys >> 30, runs.starts)  # a coin for each level
+        after = runs.lasts - n_tails.clip(1, runs.lengths - 1)
         cuts = runs.cuts(block, after, a_pair)
     else:
         levels = CutList(runs.sums, runs.pairs.repeat(runs.lengths), len(block.nodes.sizes))
@@ -206,12 +206,12 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
     hits, score = block.shortlist(cuts, credit)
     pair, split = gather(np.arange(len(a_pair)).repeat(a_pair), hits), gather(after, hits) + 1
     start, stop = runs.starts[pair], runs.lasts[pair] + 1
-    # Unlisted levels follow the missing ones or, if the node has none, the larger side.
-    lists_first = 2 * cuts.left[-1, hits] <= block.nodes.sizes[cuts.node[hits]]
+    missing_at = np.full(len(hits), -1)
     if encoded.any_missing:
         place = (runs.codes == missing_code.repeat(runs.lengths)) * np.arange(1, len(keys) + 1)
-        missing_at = np.add.reduceat(place, runs.starts)[pair] - 1
-        lists_first = np.where(missing_at < 0, lists_first, missing_at >= split)
+        missing_at += np.add.reduceat(place, runs.starts)[pair]
+    n_left, n_rows = cuts.left[-1, hits], block.nodes.sizes[cuts.node[hits]]
+    lists_first = lists_left(n_left, n_rows, missing_at >= 0, missing_at < split)
     first, size = np.where(lists_first, [start, split - start], [split, stop - split])
     rank = (split - start).astype(runs.codes.dtype)
     block.nominate(cuts, hits, score, rank, rank, listed=(runs.codes, first, size))
