@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks import datasets, report
 from benchmarks.measure import measure
-from benchmarks.models import is_installed
-from benchmarks.suites import OURS, SUITES
+from benchmarks.models import OURS, is_installed
+from benchmarks.suites import SUITES
 
 VERSIONS = [
     "numpy",

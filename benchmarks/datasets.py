@@ -71,6 +71,23 @@ def friedman(n_train, n_features):
     return Data(X, y, True)
 
 
+def mixed(data):
+    """Give a set the columns of a typical table: a third flags, a third of few values."""
+    X = data.X.copy()
+    X[:, 1::3], X[:, 2::3] = X[:, 1::3] > X[:, 1::3].mean(), (X[:, 2::3] / X.std() * 4).round()
+    return replace(data, X=X)
+
+
+def texts(n_train, n_words, words_a_text):
+    """Counts of words that follow Zipf's law; the class goes with some of them."""
+    rng, n_rows = np.random.default_rng(0), n_train * 5 // 4
+    words = (n_words ** rng.random(n_rows * words_a_text)).astype(np.int32)
+    rows = np.arange(n_rows, dtype=np.int32).repeat(words_a_text)
+    X = sparse.csr_matrix((np.ones(len(rows)), (rows, words)), shape=(n_rows, n_words))
+    score = X.sign() @ (rng.normal(size=n_words) * (rng.random(n_words) < 0.2))
+    return Data(X, (score > np.median(score)).astype(int), False)
+
+
 def word_counts(n_train, n_features, density):
     rng = np.random.default_rng(0)
     shape = n_train * 5 // 4, n_features

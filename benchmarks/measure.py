@@ -24,6 +24,16 @@ class Job:
 
 
 @dataclass
+class Case:
+    """One job, done by us and by each of some peers."""
+
+    name: str
+    peers: tuple[str, ...]
+    prepare: Callable[[str], Job]  # takes the library
+    cores: int = 1
+
+
+@dataclass
 class Result:
     seconds: float
     score: float | None

@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.measure import Job
 
+OURS, STOCK = "skensemble", "scikit-learn"
 PACKAGES = {
     "skensemble": "skensemble",
     "scikit-learn": "sklearn",

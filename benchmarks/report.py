@@ -2,7 +2,8 @@
 
 import numpy as np
 
-OURS = "skensemble"
+from benchmarks.models import OURS
+
 MARK = "<!-- The runner writes what follows. -->"
 
 

@@ -1,7 +1,6 @@
-"""What is measured. A suite yields cases; a case is one job, done by each of some libraries."""
+"""What is measured: each suite yields cases."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
@@ -10,26 +9,16 @@ import pandas as pd
 from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.inspection import permutation_importance
-from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder
 
-from benchmarks import datasets
-from benchmarks.measure import Job
-from benchmarks.models import PACKAGES, fit_job, make_model, predict_job
+from benchmarks import calls, datasets
+from benchmarks.measure import Case, Job
+from benchmarks.models import OURS, PACKAGES, STOCK, fit_job, make_model, predict_job
 
-OURS, STOCK = "skensemble", "scikit-learn"
 BOOSTERS = ("LightGBM", "XGBoost", STOCK)
 HISTOGRAM = "HistGradientBoosting"
 SUITES = {}
-
-
-@dataclass
-class Case:
-    name: str
-    peers: tuple[str, ...]
-    prepare: Callable[[str], Job]  # takes the library
-    cores: int = 1
 
 
 def suite(name, title):
@@ -50,7 +39,7 @@ def _fit(family, data, library, cores=1, **parameters):
     return fit_job(model, data, by_probability="Gradient" in family)
 
 
-def _fits(sets, family, peers, members=None, effort=0, rows=(0, np.inf), cores=1):
+def _fits(sets, family, peers, members=None, effort=0, rows=(0, np.inf), cores=1, **ours):
     for name, load in sets.items():
         data, parameters = load().coded(), {}
         if rows[0] <= len(data.y) < rows[1]:
@@ -60,7 +49,12 @@ def _fits(sets, family, peers, members=None, effort=0, rows=(0, np.inf), cores=1
                     data, members, effort // (a_round if a_round > 2 else 1)
                 )
                 name += f" ({parameters['n_estimators']})"
-            yield Case(name, peers, partial(_fit, family, data, cores=cores, **parameters), cores)
+
+            def prepare(library, data=data, parameters=parameters):
+                own = ours if library == OURS else {}
+                return _fit(family, data, library, cores, **parameters, **own)
+
+            yield Case(name, peers, prepare, cores)
 
 
 for name, title, *settings in [
@@ -84,6 +78,11 @@ for name, title, *settings in [
     ),
 ]:
     suite(name, title)(lambda sets, settings=settings: _fits(sets, *settings))
+
+
+@suite("binned", "Random forest fit with max_bins=255, from 5k rows")
+def _binned(sets):
+    return _fits(sets, "RandomForest", ("Intel",), 100, 1.2e7, (5000, np.inf), max_bins=255)
 
 
 def _predictions(n_rows, as_frame, sets):
@@ -179,35 +178,8 @@ def _sparse(sets):
     )
 
 
-@suite("options", "Random forest fit with other options, and through other interfaces")
-def _options(sets):
-    labels, values = datasets.classes(10_000, 16), datasets.friedman(5000, 8)
-    rng = np.random.default_rng(0)
-    gaps = replace(labels, X=np.where(rng.random(labels.X.shape) < 0.1, np.nan, labels.X))
-    for name, data, parameters in [
-        ("entropy", labels, {"criterion": "entropy"}),
-        ("poisson", replace(values, y=np.abs(values.y)), {"criterion": "poisson"}),
-        ("absolute_error", values.head(2500), {"criterion": "absolute_error"}),
-        ("10% NaN", gaps, {}),
-        ("min_samples_leaf=5", labels, {"min_samples_leaf": 5}),
-        ("max_depth=6", labels, {"max_depth": 6}),
-        ("max_leaf_nodes=100", labels, {"max_leaf_nodes": 100}),
-        ("monotonic_cst", values, {"monotonic_cst": [0, 0, 0, 1, 1, 0, 0, 0]}),
-        ("balanced_subsample", labels, {"class_weight": "balanced_subsample"}),
-        ("oob_score", labels, {"oob_score": True}),
-    ]:
-        yield Case(
-            name, (STOCK,), partial(_fit, "RandomForest", data, n_estimators=30, **parameters)
-        )
-
-    def search(library):
-        steps = make_pipeline(
-            StandardScaler(), make_model(library, "RandomForest", labels, n_estimators=30)
-        )
-        grid = {"randomforestclassifier__max_features": [2, 4]}
-        return fit_job(GridSearchCV(steps, grid, cv=3), labels.head(4000))
-
-    yield Case("grid search over a pipeline", (STOCK,), search)
+suite("options", "Fits with other options, shapes and interfaces")(calls.fits)
+suite("methods", "Other methods and functions")(calls.methods)
 
 
 @suite("tools", "Isolation forests, quantile forests and inspection")

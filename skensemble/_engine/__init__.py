@@ -3,8 +3,8 @@
 The path of the data is encode -> search -> grow -> assemble -> Tree -> predict.
 """
 
-from skensemble._engine.coarse import Coarse
-from skensemble._engine.columns import Columns, encode
+from skensemble._engine.encoding.coarse import Coarse
+from skensemble._engine.encoding.columns import Columns, encode
 from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram import HistogramLearner
 from skensemble._engine.learners import ExactLearner

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from skensemble._engine.best_first import best_first_order
-from skensemble._engine.columns import Columns, RankedColumns, between
 from skensemble._engine.criteria import Criterion
+from skensemble._engine.encoding.columns import Columns, RankedColumns
+from skensemble._engine.encoding.scales import between
 from skensemble._engine.prune import survivors
 from skensemble._engine.search import Splits
 from skensemble._engine.search.choice import NO_LEVELS

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skensemble._engine.bags import Bags
-from skensemble._engine.columns import encode
+from skensemble._engine.encoding.columns import encode
 from skensemble._engine.grow import grow
 from skensemble._engine.task import Rules, Sample, Target
 from skensemble._engine.tree import Tree

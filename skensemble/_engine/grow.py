@@ -6,9 +6,15 @@ import numpy as np
 
 from skensemble._engine.assemble import Layer, assemble
 from skensemble._engine.best_first import Standings
-from skensemble._engine.columns import Columns, DenseColumns, RankedColumns, RawColumns, encode
 from skensemble._engine.criteria import CRITERIA, Measures
 from skensemble._engine.draws import child_seeds, root_seeds
+from skensemble._engine.encoding.columns import (
+    Columns,
+    DenseColumns,
+    RankedColumns,
+    RawColumns,
+    encode,
+)
 from skensemble._engine.frontier import ROW_BITS, Frontier
 from skensemble._engine.levels import LevelSets
 from skensemble._engine.monotonic import child_bounds
@@ -147,7 +153,7 @@ class Batch:
         """Make the frontier of the children: all left ones, then all right ones."""
         frontier, index = self.frontier, splits.node
         tree = gather(frontier.tree, index)
-        layer.splits, layer.columns = splits, self.search.columns_of(tree, splits.feature)
+        layer.splits, layer.columns = splits, self.search.features.columns_of(tree, splits.feature)
         is_left, has_missing = self._sides(layer, splits)
         is_right = ~is_left
         if len(index) < len(frontier.sizes):

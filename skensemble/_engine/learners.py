@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skensemble._engine.columns import Columns, encode
+from skensemble._engine.encoding.columns import Columns, encode
 from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram.exact import ShallowLearner, suits
 from skensemble._engine.prediction.predictor import Predictor

@@ -6,8 +6,8 @@ tree is an ordinary `Tree`. The splits of that subtree below its top are *inner*
 
 import numpy as np
 
-from skensemble._engine.columns import Columns
 from skensemble._engine.criteria import Measures
+from skensemble._engine.encoding.columns import Columns
 from skensemble._engine.frontier import Frontier
 from skensemble._engine.grow import Batch
 from skensemble._engine.search import Splits

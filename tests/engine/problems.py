@@ -5,30 +5,40 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine import Rules, Sample, Target, Tree, columns, encode, grow
+from skensemble._engine import Rules, Sample, Target, Tree, encode, grow
 from skensemble._engine.criteria import class_scorers, classes
-from skensemble._engine.search import block, drawn, nonzeros, plan, sorting
+from skensemble._engine.encoding import columns
+from skensemble._engine.search import tuning
 
 CLASS_CRITERIA = ["gini", "entropy", "misclassification", "gain_ratio"]
 CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
 
 # For each route, the tuning constants that force it.
+GRID, LIST = (("GRID_SHARE", {False: share, True: share}) for share in (-2, 2))
 ROUTES = {
-    "grid": [(sorting, "_GRID_SHARE", -2), (plan, "CELLS_A_ROW", 0)],
-    "screened grid": [(sorting, "_GRID_SHARE", -2), (block, "SCREENED_FROM", -1e9)],
-    "screened list": [(sorting, "_GRID_SHARE", 2), (block, "SCREENED_FROM", -1e9)],
+    "grid": [(tuning, *GRID), (tuning, "CELLS_A_ROW", 0)],
+    "list": [(tuning, *LIST), (tuning, "CELLS_A_ROW", 0)],
+    "screened grid": [(tuning, *GRID), (tuning, "SCREENED_FROM", -1e9)],
+    "screened list": [(tuning, *LIST), (tuning, "SCREENED_FROM", -1e9)],
     "running sums": [(class_scorers, "MANY_CLASSES", {"gini": 3, "entropy": 3})],
-    "list": [(sorting, "_GRID_SHARE", 2), (plan, "CELLS_A_ROW", 0)],
-    "counted": [(plan, "CELLS_A_ROW", 1e9), (plan, "MOSTLY_ZERO", -1), (plan, "BLOCK_COST", 0)],
-    "small blocks": [(plan, "BLOCK", 24), (plan, "BLOCK_COST", 0), (classes, "_FEW_CLASSES", 4)],
-    "sparse": [(nonzeros, "CELLS_AN_ENTRY", 0)],
+    "counted": [
+        (tuning, "CELLS_A_ROW", 1e9),
+        (tuning, "MOSTLY_ZERO", -1),
+        (tuning, "BLOCK_COST", 0),
+    ],
+    "small blocks": [
+        (tuning, "BLOCK", 24),
+        (tuning, "BLOCK_COST", 0),
+        (classes, "_FEW_CLASSES", 4),
+    ],
+    "sparse": [(tuning, "CELLS_AN_ENTRY", 0)],
     "nonzeros": [
-        (plan, "MOSTLY_ZERO", 1),
-        (plan, "BLOCK_COST", 0),
-        (nonzeros, "CELLS_AN_ENTRY", 1e9),
+        (tuning, "MOSTLY_ZERO", 1),
+        (tuning, "BLOCK_COST", 0),
+        (tuning, "CELLS_AN_ENTRY", 1e9),
     ],
     "no table of values": [(columns, "VALUES_KEPT_BELOW", 0)],
-    "segments": [(drawn, "PADDED_BELOW", 0)],
+    "segments": [(tuning, "PADDED_BELOW", 0)],
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from skensemble._engine import Predictor, Rules, Sample, Target, encode, grow, pruning_path
-from skensemble._engine.columns import between
+from skensemble._engine.encoding.scales import between
 
 
 def grower(seed):

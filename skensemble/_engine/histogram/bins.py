@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.binning import Binner, Cells, bin_dense, bin_sparse
-from skensemble._engine.columns import is_sparse
+from skensemble._engine.encoding.binning import Binner, Cells, bin_dense, bin_sparse
+from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.segments import Array, gather, narrowest, ranges, starts_of
 from skensemble._engine.task import Matrix
 

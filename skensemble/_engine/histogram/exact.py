@@ -9,7 +9,8 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.columns import between, is_sparse
+from skensemble._engine.encoding.columns import is_sparse
+from skensemble._engine.encoding.scales import between
 from skensemble._engine.histogram.bins import DenseBins, Rows, of_rows
 from skensemble._engine.histogram.cuts import Cut, best_cut
 from skensemble._engine.histogram.grower import Grower

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skensemble._engine.binning import Cells
+from skensemble._engine.encoding.binning import Cells
 from skensemble._engine.frontier import Nodes
 from skensemble._engine.histogram.bins import Rows
 from skensemble._engine.histogram.cuts import UNBOUNDED, Cut, Sums

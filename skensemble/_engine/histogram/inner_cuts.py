@@ -7,7 +7,7 @@ between bins, and are never opened.
 
 import numpy as np
 
-from skensemble._engine.columns import sorted_rows
+from skensemble._engine.encoding.ranking import sorted_rows
 from skensemble._engine.histogram.bins import DenseBins
 from skensemble._engine.histogram.cuts import Cut, Limits, Sums, cut_gains, tolerance_of
 from skensemble._engine.histogram.growth import Node
@@ -25,18 +25,20 @@ class SortedBins:
         cells, n_rows = bins.cells, values.shape[1]
         columns = where(cells.is_merged)
         self._rows = np.empty((len(columns), n_rows), np.int32)
-        self._values = np.empty(self._rows.shape, values.dtype)
+        self._values = np.ascontiguousarray(values)
         size, start = np.zeros((2, cells.n_cells), np.intp)
+        is_open = np.zeros(cells.n_cells, bool)
         for number, column in enumerate(columns):
             present = np.fmin(values[column : column + 1], np.inf)  # missing values come last
-            self._rows[number], self._values[number] = sorted_rows(present)
+            self._rows[number], ordered = sorted_rows(present)
             own = slice(cells.first[column], cells.first[column] + cells.width[column])
             size[own] = np.bincount(bins.column(column), minlength=cells.width[column])
-            start[own] = starts_of(size[own]) + number * n_rows
-        is_open = gather(self._values, start) < gather(self._values, start + size - 1)
+            first = starts_of(size[own])
+            is_open[own] = gather(ordered, first) < gather(ordered, first + size[own] - 1)
+            start[own] = first + number * n_rows
         source = (cells.first[layout.column] + layout.bin)[: layout.n_cuts]
         self._size, self._start = size[source], start[source]
-        self._is_open = (is_open & (size > 1))[source]
+        self._is_open, self._first_value = (is_open & (size > 1))[source], layout.column * n_rows
         self._is_first = np.zeros(layout.n_cuts, bool)
         self._is_first[layout.starts], self._firsts = True, layout.starts
 
@@ -93,11 +95,10 @@ class SortedBins:
     ) -> tuple[Array, Array, Array]:
         """Return each cut's bin among `opened`, its sums within that bin, and its last value."""
         size = gather(self._size, opened)
-        place = ranges(gather(self._start, opened), size)
-        row = gather(self._rows, place)
+        row = gather(self._rows, ranges(gather(self._start, opened), size))
         members = where(gather(labels, row) == label)
         owner, row = gather(owners(size), members), gather(row, members).astype(np.intp)
-        value = gather(self._values, gather(place, members))
+        value = gather(self._values, row + gather(gather(self._first_value, opened), owner))
         cuts = where((value[1:] != value[:-1]) & (owner[1:] == owner[:-1]))
         first = gather(starts_of(np.bincount(owner)), gather(owner, cuts))
         running = np.zeros((len(words.words), len(row) + 1), np.int64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skensemble._engine.binning import Cells
+from skensemble._engine.encoding.binning import Cells
 from skensemble._engine.search.categories import FEW_LEVELS
 from skensemble._engine.segments import SegmentSorter, ranges, starts_of, where
 

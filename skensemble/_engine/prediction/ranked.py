@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from skensemble._engine.columns import sorted_rows
+from skensemble._engine.encoding.ranking import sorted_rows
 from skensemble._engine.prediction.edges import Edges
 from skensemble._engine.prediction.walk import Walker, follow, row_offsets
 from skensemble._engine.segments import Array, gather, where

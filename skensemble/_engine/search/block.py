@@ -1,12 +1,13 @@
 """A block of pairs, and the one place where cuts are scored and held against the rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from skensemble._engine.columns import Columns
 from skensemble._engine.criteria import Criterion, Scorer
+from skensemble._engine.encoding.columns import Columns
 from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.search import tuning
 from skensemble._engine.search.choice import Finalists
 from skensemble._engine.search.cuts import Cuts
 from skensemble._engine.segments import Array, gather, where
@@ -14,8 +15,6 @@ from skensemble._engine.task import Rules
 
 # Weights and means this close count as equal, so that a change of unit cannot tip a limit.
 _SLACK = 1e-11
-# Screening pays from this many cuts in a block, and this many more for each of its nodes.
-SCREENED_FROM, _SCREENED_A_NODE = 8000, 20
 
 
 @dataclass(eq=False)
@@ -29,7 +28,7 @@ class Round:
     frontier: Frontier
     tolerance: Array  # (frontier nodes,) the width of a tie, in the unit of the node's scores
     varies: Array  # (frontier nodes,) whether a cut was seen, be it against the rules
-    finalists: list[Finalists]
+    finalists: list[Finalists] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -62,14 +61,17 @@ class Block:
     def effective_rows(self) -> Array:
         """Return how many rows of equal weight each node's rows are worth (Kish, 1965)."""
         weight = self.round.criterion.weights(self.nodes)
-        share = weight / self.nodes.spread(self.nodes.sum(weight))
-        return 1 / self.nodes.sum(share * share)
+        return np.square(self.nodes.sum(weight)) / self.nodes.sum(weight * weight)
 
     def by_pair(self, per_slot: Array) -> Array:
         """Flatten an array shaped like `features` to one element a pair."""
         if per_slot.shape[1] == len(self.nodes.sizes):
             return per_slot.ravel()
         return per_slot.repeat(len(self.nodes.sizes))
+
+    def spread_pairs(self, per_slot: Array) -> Array:
+        """Make an array shaped like `features` broadcast against (slots, rows)."""
+        return per_slot if per_slot.shape[1] == 1 else self.nodes.spread(per_slot)
 
     def pairs_at(self, places: Array) -> tuple[Array, Array]:
         """Return the pair and the row of flat places in a (slots, rows) array."""
@@ -93,7 +95,7 @@ class Block:
             valid = allowed if valid is None else valid & allowed
         tolerance = gather(self.round.tolerance, self.nodes.index)
         n_cuts = cuts.left.size // len(cuts.left)
-        is_large = n_cuts >= SCREENED_FROM + _SCREENED_A_NODE * len(tolerance)
+        is_large = n_cuts >= tuning.SCREENED_FROM + tuning.SCREENED_A_NODE * len(tolerance)
         if is_large and credit is None and (bounds := scorer.screen(cuts)) is not None:
             least = scorer.screened_below(_best(cuts, bounds[0], valid)) - tolerance
             hits = _reaching(cuts, bounds[1], valid, least.astype(bounds[1].dtype))

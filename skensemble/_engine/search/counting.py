@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.columns import RankedColumns
+from skensemble._engine.encoding.columns import RankedColumns
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.runs import search_ordered
 from skensemble._engine.segments import Array, gather, owners, starts_of, where
 
 
 def search_counted(block: Block, codes: Array) -> None:
-    nodes, scorer, cells = block.nodes, block.scorer, Cells(block)
+    nodes, scorer, cells = block.nodes, block.scorer, Tally(block)
     cell = nodes.spread(cells.first.reshape(len(codes), -1))
     cell += codes
     sums = cells.zeros()
@@ -24,7 +24,7 @@ def search_counted(block: Block, codes: Array) -> None:
     cells.search(sums, codes.dtype)
 
 
-class Cells:
+class Tally:
     """One cell for each code of each pair of a block."""
 
     def __init__(self, block: Block) -> None:

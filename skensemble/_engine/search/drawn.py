@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.columns import RawColumns
 from skensemble._engine.draws import as_fraction, draw
-from skensemble._engine.reading import Reader
+from skensemble._engine.encoding.columns import RawColumns
+from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutGrid
+from skensemble._engine.search.reading import Reader
 from skensemble._engine.segments import Array, gather, owners
-
-# Reducing a segment costs as much as about 60 ns, which smaller nodes do not repay.
-PADDED_BELOW = 48
 
 
 def drawn_thresholds(
@@ -38,7 +36,7 @@ def drawn_thresholds(
 
 def search_drawn(block: Block, reader: Reader) -> None:
     nodes, encoded = block.nodes, block.round.encoded
-    is_small = int(nodes.sizes.max()) < PADDED_BELOW
+    is_small = int(nodes.sizes.max()) < tuning.PADDED_BELOW
     rows = _Padded(block) if is_small else _Segments(block, reader)
     values = rows.values
     extremes: Any = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)

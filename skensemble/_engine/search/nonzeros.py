@@ -5,25 +5,33 @@ The run of that code, zero in a sparse matrix, is what they leave of the node's 
 
 import numpy as np
 
-from skensemble._engine.columns import DenseColumns, SparseColumns
+from skensemble._engine.encoding.columns import DenseColumns, SparseColumns
+from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
-from skensemble._engine.search.counting import Cells
+from skensemble._engine.search.counting import Tally
 from skensemble._engine.search.runs import search_ordered
 from skensemble._engine.segments import Array, first_of_each, gather, where
 
-# Counting beats sorting up to this many cells (codes x words) for each entry.
-CELLS_AN_ENTRY = 4
+
+def search_unusual(block: Block, codes: Array) -> None:
+    """Search dense columns through their entries off the usual code."""
+    encoded = block.round.encoded
+    assert isinstance(encoded, DenseColumns)
+    usual = gather(encoded.zero_code, block.columns)
+    places = where(codes != block.spread_pairs(usual))
+    search_nonzeros(block, *block.pairs_at(places), gather(codes, places))
 
 
 def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> None:
+    """Search the entries at these pairs and rows of the block."""
     encoded = block.round.encoded
     assert isinstance(encoded, DenseColumns | SparseColumns)
     if not len(pair):
         return
     zero_code = block.by_pair(gather(encoded.zero_code, block.columns))
     kind = row if block.scorer.kinds is None else gather(block.scorer.kinds, row)
-    budget = CELLS_AN_ENTRY * len(pair) / len(block.scorer.totals)
-    if 2 * len(zero_code) <= budget and (cells := Cells(block)).n_cells <= budget:
+    budget = tuning.CELLS_AN_ENTRY * len(pair) / len(block.scorer.totals)
+    if 2 * len(zero_code) <= budget and (cells := Tally(block)).n_cells <= budget:
         sums, cell = cells.zeros(), gather(cells.first, pair) + code
         for word_sums, words in zip(sums, block.scorer.table, strict=True):
             np.add.at(word_sums, cell, gather(words, kind))

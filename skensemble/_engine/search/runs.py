@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._engine.columns import RankedColumns
 from skensemble._engine.draws import draw
+from skensemble._engine.encoding.columns import RankedColumns
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.categories import level_credit, level_keys, lists_left
 from skensemble._engine.search.cuts import CutList, Cuts

@@ -4,77 +4,79 @@ from dataclasses import replace
 
 import numpy as np
 
-from skensemble._engine.columns import RankedColumns
+from skensemble._engine.encoding.columns import RankedColumns
+from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutGrid, CutList, Cuts
 from skensemble._engine.search.runs import Runs, search_runs, search_thresholds
 from skensemble._engine.segments import Array, gather, segment_cumsum, where
 
-# With a smaller share of real cuts, listing them is cheaper than scoring the whole grid.
-_GRID_SHARE = 0.3
 # Short stretches sort fastest, as long as each call has about this many rows.
 _ROWS_A_SORT = 256
 
 
-def search_sorted(block: Block, codes: Array, needs_members: bool) -> None:
+def search_sorted(block: Block, codes: Array) -> None:
     nodes, scorer, encoded = block.nodes, block.scorer, block.round.encoded
     assert isinstance(encoded, RankedColumns)
     codes, source = _sort_rows(block, codes, encoded.code_bits)
     lasts = nodes.starts + nodes.sizes - 1
-    is_cut = np.empty(codes.shape, bool)
+    is_cut, is_inner = np.empty(codes.shape, bool), np.ones(codes.shape[1], bool)
     np.not_equal(codes.ravel()[1:], codes.ravel()[:-1], out=is_cut.ravel()[:-1])
-    is_inner = np.ones(codes.shape[1], bool)
     is_inner[lasts] = False
     is_cut &= is_inner
     if (running := scorer.for_sorted_rows()) is not None and block.only_ascends:
-        words = running.accumulate(source, nodes)
-        _search_ascending(replace(block, scorer=running), codes, words, is_cut, missing_left=False)
+        _search_ascending(
+            replace(block, scorer=running), codes, running.accumulate(source, nodes), is_cut
+        )
         return
-    words = gather(scorer.table, source, axis=1)
-    segment_cumsum(words, nodes.starts, scorer.totals[:, None])
-
-    only_runs = encoded.random or needs_members
-    if only_runs:
-        runs = _runs(block, codes, words, is_cut | ~is_inner)
-        runs.members = source.ravel() if needs_members else None
+    left = segment_cumsum(gather(scorer.table, source, 1), nodes.starts, scorer.totals[:, None])
+    if encoded.random or not block.round.criterion.is_additive:
+        runs = _runs(block, codes, left, is_cut | ~is_inner)
+        runs.members = None if block.round.criterion.is_additive else source.ravel()
         search_runs(block, runs)
         return
-    if encoded.any_categorical:
-        is_categorical = gather(encoded.is_categorical, block.columns)
-        if is_categorical.any():
-            by_level = nodes.spread(np.broadcast_to(is_categorical, (len(codes), len(lasts))))
-            search_runs(block, _runs(block, codes, words, (is_cut | ~is_inner) & by_level))
-            is_cut &= ~by_level
-    is_missing = None
-    if encoded.any_missing:
-        missing_code = gather(encoded.scales.missing_code, block.columns).astype(codes.dtype)
-        if (gather(codes, lasts, 1) == missing_code).any():
-            is_missing = codes == (
-                missing_code if missing_code.shape[1] == 1 else nodes.spread(missing_code)
-            )
+    if (
+        encoded.any_categorical
+        and (has_levels := gather(encoded.is_categorical, block.columns)).any()
+    ):
+        by_level = block.spread_pairs(has_levels)
+        search_runs(block, _runs(block, codes, left, (is_cut | ~is_inner) & by_level))
+        is_cut &= ~by_level
+    is_missing = _missing_numbers(block, encoded, codes, lasts) if encoded.any_missing else None
     if (
         is_missing is None
         and block.is_unconstrained
         and (labels := scorer.labels(source)) is not None
     ):
         _drop_inner_cuts(is_cut, is_inner, labels)
-    _search_ascending(block, codes, words, is_cut, missing_left=False)
+    _search_ascending(block, codes, left, is_cut)
     if is_missing is not None:
         # The missing rows come last, so moving them left adds the same to every cut before them.
         n_missing = nodes.sum(is_missing)
         last_present = lasts - n_missing + np.arange(0, codes.size, codes.shape[1])[:, None]
-        missing = scorer.totals[:, None] - gather(words.reshape(len(words), -1), last_present, 1)
-        words += nodes.spread(missing)
+        present = gather(left.reshape(len(left), -1), last_present, 1)
+        left += nodes.spread(scorer.totals[:, None] - present)
         is_cut &= nodes.spread(n_missing > 0)
         is_cut[:, :-1] &= ~is_missing[:, 1:]
-        _search_ascending(block, codes, words, is_cut, missing_left=True)
+        _search_ascending(block, codes, left, is_cut, missing_left=True)
+
+
+def _missing_numbers(
+    block: Block, encoded: RankedColumns, codes: Array, lasts: Array
+) -> Array | None:
+    """Tell which of the sorted codes are missing, if any of a numeric column is."""
+    missing_code = gather(encoded.scales.missing_code, block.columns).astype(codes.dtype)
+    has_missing = gather(codes, lasts, 1) == missing_code
+    if not (has_missing & ~gather(encoded.is_categorical, block.columns)).any():
+        return None
+    return np.equal(codes, block.spread_pairs(missing_code))
 
 
 def _search_ascending(
-    block: Block, codes: Array, left: Array, is_cut: Array, missing_left: bool
+    block: Block, codes: Array, left: Array, is_cut: Array, missing_left: bool = False
 ) -> None:
     nodes, n_cuts = block.nodes, np.count_nonzero(is_cut)
-    if n_cuts > (_GRID_SHARE + block.scorer.is_dear * 0.45) * is_cut.size:
+    if n_cuts > tuning.GRID_SHARE[block.scorer.is_dear] * is_cut.size:
         cuts: Cuts = CutGrid(left, is_cut, nodes.sizes, nodes.starts)
         search_thresholds(block, cuts, codes, None, missing_left)
     elif n_cuts:

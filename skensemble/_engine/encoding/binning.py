@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.columns import Scales, between, column_groups, encode_sparse, rank_group
+from skensemble._engine.encoding.columns import encode_sparse
+from skensemble._engine.encoding.ranking import column_groups, rank_group
+from skensemble._engine.encoding.scales import Scales, between
 from skensemble._engine.search.categories import FEW_LEVELS
 from skensemble._engine.segments import Array, gather, narrowest, owners, ranges, starts_of, where
 from skensemble._engine.task import Matrix

@@ -1,0 +1,18 @@
+"""The measured costs by which the search is planned. None of them can change a tree."""
+
+# Elements (slots x rows) in a block: enough to hide the cost of a NumPy call, few enough for cache.
+BLOCK = 250_000
+# A block's calls cost as much as this many elements, so that much waste is worth one block less.
+BLOCK_COST = 16_000
+# Counting beats sorting while a pair has at most this many cells (codes x words) for each row,
+CELLS_A_ROW = 0.5
+# or for each entry, if only those off the usual code are summed.
+CELLS_AN_ENTRY = 4
+# With at most this share of a column off its usual code, the rest is not worth summing.
+MOSTLY_ZERO = 0.3
+# With a smaller share of real cuts, listing them beats scoring the grid; by `Scorer.is_dear`.
+GRID_SHARE = {False: 0.3, True: 0.75}
+# Screening pays from this many cuts in a block, and this many more for each of its nodes.
+SCREENED_FROM, SCREENED_A_NODE = 8000, 20
+# Reducing a segment costs about 60 ns, which smaller nodes of extra trees do not repay.
+PADDED_BELOW = 48
