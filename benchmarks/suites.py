@@ -206,16 +206,12 @@ def _tools(sets):
         return Job(partial(own if library == OURS else permutation_importance, forest, X, y))
 
     def shapley(family, n_rows, library, **parameters):
-        model, X = (
-            make_model(OURS, family, values, **parameters).fit(*values.train),
-            values.X[:n_rows],
-        )
+        model = make_model(OURS, family, values, **parameters).fit(*values.train)
+        X = values.X[:n_rows]
         if library == OURS:
             return Job(partial(import_module("skensemble.inspection").shap_values, model, X))
-        stock, explainer = (
-            import_module("skensemble").to_sklearn(model),
-            import_module("shap").TreeExplainer,
-        )
+        stock = import_module("skensemble").to_sklearn(model)
+        explainer = import_module("shap").TreeExplainer
         return Job(lambda: explainer(stock).shap_values(X, check_additivity=False))
 
     yield Case("IsolationForest fit", (STOCK,), partial(isolation, False))

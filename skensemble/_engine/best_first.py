@@ -56,10 +56,8 @@ def best_first_order(
 
     Splits are numbered; `left`, `right` and `roots` hold such numbers, or -1 for none.
     """
-    losses, children = (
-        (-rounded(np.maximum(gain, 0))).tolist(),
-        list(zip(left.tolist(), right.tolist(), strict=True)),
-    )
+    losses = (-rounded(np.maximum(gain, 0))).tolist()
+    children = list(zip(left.tolist(), right.tolist(), strict=True))
     order = []
     for root in roots[roots >= 0].tolist():
         waiting = [(0.0, root)]

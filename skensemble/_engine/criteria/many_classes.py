@@ -29,10 +29,8 @@ class RunningScorer(Scorer):
         """Return the words of all prefixes of the (slots, rows) kinds."""
         n_nodes, n_classes = self._counts.shape
         words = np.ones((4, *kinds.shape), np.int64)
-        weight, labels = (
-            np.bitwise_and(kinds, (1 << self._count_bits) - 1, words[2]),
-            kinds >> self._count_bits,
-        )
+        weight = np.bitwise_and(kinds, (1 << self._count_bits) - 1, words[2])
+        labels = kinds >> self._count_bits
         by_class = labels.astype(narrowest(n_classes - 1)).argsort(kind="stable")
         by_class += np.arange(0, kinds.size, kinds.shape[1])[:, None]
         # The weight of all rows up to this one, if they were taken class by class.

@@ -119,10 +119,8 @@ def pack_exactly(pull: Array, weight: Array | None, with_magnitude: bool) -> Wor
     packed = Words([np.ones(n_rows, np.int64), sums], ((1, 0, 0), count, count), unit, 1.0, n_rows)
     if weight is not None:
         h = _Statistic(weight, weight)
-        packed.hessian_unit, packed.fields = (
-            h.unit(_EXACT_BITS, n_rows),
-            ((1, 0, 0), (2, 0, 0), count),
-        )
+        packed.hessian_unit = h.unit(_EXACT_BITS, n_rows)
+        packed.fields = ((1, 0, 0), (2, 0, 0), count)
         packed.words.append(h.quantized(packed.hessian_unit, least=1))
     if with_magnitude:
         dropped = max(0, count_bits + _EXACT_BITS - 62)

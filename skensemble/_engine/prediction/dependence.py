@@ -19,76 +19,81 @@ _CELLS_AT_ONCE = 1 << 20  # regions x points
 def partial_dependence(trees: Sequence[Tree], grid: Array, features: Array) -> Array:
     """Return (points, values): the sum of the trees, with `features` set to each row of `grid`."""
     axes = [np.unique(column, return_inverse=True) for column in np.asarray(grid, np.float64).T]
-    values = [own for own, _ in axes]
-    # A point is some of these values, one of each feature.
-    firsts = starts_of(np.array([len(own) for own in values], np.intp))
     places = np.array([place for _, place in axes], np.intp).reshape(len(axes), len(grid))
     total = np.zeros((len(grid), trees[0].n_values))
     at_once = max(1, _NODES_AT_ONCE // max(tree.n_nodes for tree in trees))
     for first in range(0, len(trees), at_once):
-        admits, sums = _regions(trees[first : first + at_once], values, features)
-        total += _at_points(admits, sums, places + firsts[:, None])
+        regions = _Regions([values for values, _ in axes])
+        total += regions.at_points(
+            _descend(trees[first : first + at_once], features, regions), places
+        )
     return total
 
 
-def _regions(trees: Sequence[Tree], values: list[Array], features: Array) -> tuple[Array, Array]:
-    """Return which of the features' values each region admits, and the sum of its leaves."""
+class _Regions:
+    """Each region admits some of the `values` that the grid has on each axis; the first, all."""
+
+    def __init__(self, values: list[Array]) -> None:
+        self.values, self.count = values, 1
+        self._first = starts_of(np.array([len(own) for own in values], np.intp))
+        self._admits = np.ones((64, sum(map(len, values))), bool)
+
+    def divide(self, region: Array, axis: int, is_right: Array) -> tuple[Array, Array]:
+        """Apply (regions, values) tests. Return each side's region, and whether it has points."""
+        own = slice(self._first[axis], self._first[axis] + len(self.values[axis]))
+        sides = self._admits[region, own] & np.array([~is_right, is_right])
+        has_points, regions = sides.any(axis=2), np.array([region, region])
+        divided = where(has_points.all(axis=0))
+        regions[:, divided] = new = self.count + np.arange(2 * len(divided)).reshape(2, -1)
+        self.count += new.size
+        if self.count > len(self._admits):
+            self._admits = np.resize(self._admits, (2 * self.count, self._admits.shape[1]))
+        self._admits[new] = self._admits[region[divided]]
+        self._admits[new, own] = sides[:, divided]
+        return regions, has_points
+
+    def at_points(self, sums: Array, places: Array) -> Array:
+        """Add up the (values, regions) sums for each point, given its (axes, points) places."""
+        if not len(places):
+            return np.asarray(sums.sum(axis=1))
+        places = places + self._first[:, None]
+        # Over a full grid, the last axis against the others is one matrix product.
+        last, last_at = np.unique(places[-1], return_inverse=True)
+        others, others_at = np.unique(places[:-1], return_inverse=True, axis=1)
+        table = np.zeros((len(sums), others.shape[1], len(last)))
+        has_leaves, at_once = (
+            where(sums.any(axis=0)),
+            1 + _CELLS_AT_ONCE // (others.size + len(last)),
+        )
+        for first in range(0, len(has_leaves), at_once):
+            own = has_leaves[first : first + at_once]
+            admits = self._admits[own]
+            in_others = admits.T[others].all(axis=0) * sums[:, None, own]
+            table += in_others @ admits[:, last].astype(np.float64)
+        return table[:, others_at.ravel(), last_at].T
+
+
+def _descend(trees: Sequence[Tree], features: Array, regions: _Regions) -> Array:
+    """Return (values, regions): the sum of each region's leaves, each times its share."""
     walker, weight = Walker(trees, None), np.concatenate([tree.weight for tree in trees])
-    firsts = starts_of(np.array([len(own) for own in values], np.intp))
-    admits, n_regions = np.ones((64, sum(map(len, values))), bool), 1
     node, region, share = walker.roots, np.zeros(len(trees), np.intp), np.ones(len(trees))
     leaves = []
     while len(node):
-        left = walker.left[node].astype(np.intp)
-        leaves.append([gather(each, where(left == node)) for each in (node, region, share)])
-        node, left, region, share = (
-            gather(a, where(left != node)) for a in (node, left, region, share)
-        )
-        children, column = np.array([left, left + 1]), walker.column[node]
-        regions, shares = (
-            np.array([region, region]),
-            gather(weight, children) / weight[node] * share,
-        )
-        for feature, first, own in zip(features, firsts, values, strict=True):
+        is_leaf = walker.left[node] == node
+        leaves.append([each.compress(is_leaf) for each in (node, region, share)])
+        node, region, share = (each.compress(~is_leaf) for each in (node, region, share))
+        children, column = walker.left[node] + np.arange(2)[:, None], walker.column[node]
+        sides = np.array([region, region])
+        shares = gather(weight, children) / gather(weight, node) * share
+        for axis, (feature, x) in enumerate(zip(features, regions.values, strict=True)):
             tests = where(column == feature)
-            is_right = walker.is_right(node[tests].repeat(len(own)), np.tile(own, len(tests)), True)
-            is_right, before = (
-                is_right.reshape(-1, len(own)),
-                admits[region[tests], first : first + len(own)],
+            is_right = walker.is_right(node[tests].repeat(len(x)), np.tile(x, len(tests)), True)
+            sides[:, tests], has_points = regions.divide(
+                region[tests], axis, is_right.reshape(-1, len(x))
             )
-            sides = np.array([before & ~is_right, before & is_right])
-            is_reached = sides.any(axis=2)
-            shares[:, tests] = share[tests] * is_reached
-            divided = where(is_reached.all(axis=0))
-            new = n_regions + np.arange(2 * len(divided)).reshape(2, -1)
-            if (n_regions := n_regions + new.size) > len(admits):
-                admits = np.resize(admits, (2 * n_regions, admits.shape[1]))
-            admits[new] = admits[region[tests[divided]]]
-            admits[new, first : first + len(own)], regions[:, tests[divided]] = (
-                sides[:, divided],
-                new,
-            )
-        node, region, share = (gather(a, where(shares != 0)) for a in (children, regions, shares))
+            shares[:, tests] = share[tests] * has_points
+        reached = where(shares != 0)
+        node, region, share = (gather(each, reached) for each in (children, sides, shares))
     node, region, share = map(np.concatenate, zip(*leaves, strict=True))
-    value = np.concatenate([tree.value for tree in trees])
-    sums = np.array([np.bincount(region, own * share, n_regions) for own in value[node].T]).T
-    return admits[:n_regions], sums
-
-
-def _at_points(admits: Array, sums: Array, places: Array) -> Array:
-    """Add up, for each point, the regions that admit all of its (features, points) values."""
-    if not len(places):
-        return np.asarray(sums.sum(axis=0))
-    # Over a full grid, the last feature against the others is one matrix product.
-    last, last_at = np.unique(places[-1], return_inverse=True)
-    others, others_at = np.unique(places[:-1], return_inverse=True, axis=1)
-    table, has_leaves = (
-        np.zeros((sums.shape[1], others.shape[1], len(last))),
-        where(sums.any(axis=1)),
-    )
-    at_once = max(1, _CELLS_AT_ONCE // (others.size + len(last)))
-    for first in range(0, len(has_leaves), at_once):
-        own = has_leaves[first : first + at_once]
-        in_others = admits[own].T[others].all(axis=0)
-        table += (in_others * sums[own].T[:, None]) @ admits[own][:, last].astype(np.float64)
-    return table[:, others_at.ravel(), last_at].T
+    values = gather(np.concatenate([tree.value for tree in trees]), node, 0).T
+    return np.array([np.bincount(region, own * share, regions.count) for own in values])

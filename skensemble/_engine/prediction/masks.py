@@ -14,8 +14,20 @@ from skensemble._engine.prediction.walk import Walker
 from skensemble._engine.segments import Array, first_of_each, gather, narrowest, where
 from skensemble._engine.tree import preorder
 
-MAX_LEAVES = 64
+_MAX_LEAVES = 64
 _LANES = 1 << 16  # rows x trees whose masks are combined at once
+
+
+def masks_pay(walker: Walker, trees: slice) -> bool:
+    """Tell whether masks can serve these trees, and faster than a walk."""
+    sizes, first = walker.sizes[trees], walker.roots[trees.start]
+    n_leaves, nodes = (int(sizes.max()) + 1) // 2, slice(first, first + sizes.sum())
+    if not 1 < n_leaves <= _MAX_LEAVES:
+        return False
+    # In nanoseconds a row: each column is placed among its edges, and its masks are combined.
+    n_columns = len(np.unique(walker.column[nodes][walker.step[nodes] > 0]))
+    masking = n_columns * (8 + len(sizes) * max(8, n_leaves) / 160) + len(sizes)
+    return bool(masking < 4 * np.log2(sizes).sum())
 
 
 class LeafMasks:

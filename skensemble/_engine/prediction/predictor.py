@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine.prediction.chains import Chains, chains_pay
-from skensemble._engine.prediction.masks import MAX_LEAVES, LeafMasks
+from skensemble._engine.prediction.masks import LeafMasks, masks_pay
+from skensemble._engine.prediction.paths import paths_to
 from skensemble._engine.prediction.ranked import RankedWalker, ranking_pays
 from skensemble._engine.prediction.walk import Walker
-from skensemble._engine.segments import Array, gather, owners, starts_of, where
+from skensemble._engine.segments import Array, gather, owners
 from skensemble._engine.task import Matrix
-from skensemble._engine.tree import Tree, preorder
+from skensemble._engine.tree import Tree
 
 LANES = 1 << 15  # rows x trees that are walked together
 _BLOCK_ROWS, _CACHED = 1 << 12, 1 << 17  # few trees get more rows, up to so many elements
@@ -72,32 +73,7 @@ class Predictor:
 
     def decision_path(self, X: Matrix) -> sparse.csr_matrix:
         """Return which nodes, as users number them, each row passes through."""
-        walker = self._walker
-        step, n_trees = walker.step, len(self.trees)
-        depth, parent = np.empty((2, len(step)), np.intp)
-        for number, nodes in enumerate(walker.layers):
-            depth[nodes] = number
-        branches = where(step)
-        parent[branches + step[branches]] = parent[branches + step[branches] + 1] = branches
-        is_preorder = np.repeat([tree.depth_first for tree in self.trees], walker.sizes)
-        numbers = preorder(step, walker.layers)[0] + walker.roots.repeat(walker.sizes)
-        numbers = np.where(is_preorder, numbers, np.arange(len(step))).astype(np.int32)
-        reached, is_reached = (self.leaves(X) + walker.roots).ravel(), np.zeros(len(step), bool)
-        is_reached[reached] = True
-        # Each leaf's path is climbed once, and then copied for the rows that end there.
-        nodes = where(is_reached)
-        lengths = gather(depth, nodes) + 1
-        paths, place = np.empty(lengths.sum(), np.int32), lengths.cumsum() - 1
-        first, leaf = starts_of(lengths), gather(is_reached.cumsum() - 1, reached)
-        while len(nodes):
-            paths[place] = gather(numbers, nodes)
-            climbing = where(gather(depth, nodes) > 0)
-            nodes, place = gather(parent, gather(nodes, climbing)), gather(place, climbing) - 1
-        edges = np.concatenate([first, [len(paths)]])
-        shape = len(first), len(step)
-        lanes = sparse.csr_matrix((np.ones(len(paths), np.intp), paths, edges), shape)[leaf]
-        by_row = lanes.data, lanes.indices, lanes.indptr[::n_trees].copy()
-        return sparse.csr_matrix(by_row, shape=(X.shape[0], len(step)))
+        return paths_to(self._walker, self.leaves(X))
 
     @cached_property
     def _values(self) -> Sequence[Array]:
@@ -130,15 +106,7 @@ class Predictor:
         size = self._whole_turns(-(-len(self.trees) // n_groups) + self._n_columns - 1)
         for start in range(0, len(self.trees), size):
             trees = slice(start, min(start + size, len(self.trees)))
-            sizes, first = walker.sizes[trees], walker.roots[trees.start]
-            nodes = slice(first, first + sizes.sum())
-            n_leaves = (int(sizes.max()) + 1) // 2
-            is_cheaper = 1 < n_leaves <= MAX_LEAVES
-            if is_cheaper:  # in nanoseconds a row
-                n_columns = len(np.unique(walker.column[nodes][walker.step[nodes] > 0]))
-                masking = n_columns * (8 + len(sizes) * max(8, n_leaves) / 160) + len(sizes)
-                is_cheaper = masking < 4 * np.log2(sizes).sum()
-            groups.append((trees, LeafMasks(walker, trees) if is_cheaper else None))
+            groups.append((trees, LeafMasks(walker, trees) if masks_pay(walker, trees) else None))
         return groups
 
     def _ends(self, X: Matrix) -> Iterator[tuple[slice, slice, Array, LeafMasks | None]]:

@@ -149,10 +149,8 @@ class Walker:
             node, depth = (self.left[roots, None].astype(np.intp) + is_right).ravel(), depth - 1
         else:
             node = roots.repeat(len(block))
-        advance, offset = (
-            partial(self.advance, block, has_missing),
-            row_offsets(*block.shape, len(roots)),
-        )
+        advance = partial(self.advance, block, has_missing)
+        offset = row_offsets(*block.shape, len(roots))
         return follow(advance, node, offset, depth=depth).reshape(len(roots), -1)
 
     def advance(self, block: Array, has_missing: bool, node: Array, offset: Array) -> Array:

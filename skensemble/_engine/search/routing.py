@@ -24,11 +24,9 @@ _NODES_PROBED = 64
 
 
 def search_block(block: Block, reader: Reader, features: Features) -> None:
-    encoded, nodes, is_additive = (
-        block.round.encoded,
-        block.nodes,
-        block.round.criterion.is_additive,
-    )
+    encoded = block.round.encoded
+    nodes = block.nodes
+    is_additive = block.round.criterion.is_additive
     if isinstance(reader, SparseReader) and is_additive:
         wanted = block.by_pair(block.columns).reshape(len(block.columns), -1)
         search_nonzeros(block, *reader.stored(wanted, nodes))
