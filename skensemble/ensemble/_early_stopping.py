@@ -19,11 +19,16 @@ def stratified_rows(
     exact = counts * (size / len(rows))
     quota = np.floor(exact).astype(np.intp)
     room = np.flatnonzero(quota < counts - 1)
-    quota[room[np.argsort((quota - exact)[room], kind="stable")[: size - quota.sum()]]] += 1
+    by_remainder = room[np.argsort((quota - exact)[room], kind="stable")]
+    n_left_over = size - quota.sum()
+    quota[by_remainder[:n_left_over]] += 1
 
     by_class = np.argsort(classes.astype(np.min_scalar_type(len(counts))), kind="stable")
     ends = np.repeat(np.cumsum(counts) - counts + quota, counts)
-    return np.sort(rows[by_class[np.arange(len(rows)) < ends]])
+    # Written as one expression, this takes mypy minutes: it tries every mix of NumPy's overloads.
+    is_drawn = np.arange(len(rows)) < ends
+    drawn = by_class[is_drawn]
+    return np.sort(rows[drawn])
 
 
 def hold_out(
