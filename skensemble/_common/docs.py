@@ -1,9 +1,9 @@
-"""Write the numpydoc "Parameters" section of a class from its signature and constraints.
+"""Write the numpydoc "Parameters" and "Attributes" sections of a class.
 
-`params.parameters` is the caller. An estimator's own docstring holds everything else::
+`params.py` and `attributes.py` are the callers. An estimator's own docstring holds the rest::
 
-    entry = parameter_entry("max_depth", constraints, None, "How deep a tree may grow.")
-    cls.__doc__ = with_section(cls.__doc__, "Parameters", entry)
+    text = parameter_entry("max_depth", constraints, None, "How deep a tree may grow.")
+    cls.__doc__ = with_section(cls.__doc__, "Parameters", text)
 """
 
 import inspect
@@ -51,6 +51,11 @@ def parameter_entry(name: str, constraints: Sequence[Any], default: Any, descrip
     """One parameter's entry. `default` is `inspect.Parameter.empty` if it is required."""
     kinds = " or ".join(_describe(each) for each in constraints if not isinstance(each, Hidden))
     suffix = "" if default is inspect.Parameter.empty else f", default={default!r}"
+    return entry(name, kinds + suffix, description)
+
+
+def entry(name: str, kind: str, description: str) -> str:
+    """A name and its type, above the indented description."""
     body = textwrap.fill(
         " ".join(description.split()),
         width=84,
@@ -58,7 +63,7 @@ def parameter_entry(name: str, constraints: Sequence[Any], default: Any, descrip
         subsequent_indent="    ",
         break_on_hyphens=False,
     )
-    return f"{name} : {kinds}{suffix}\n{body}"
+    return f"{name} : {kind}\n{body}"
 
 
 def with_section(docstring: str | None, title: str, body: str) -> str:

@@ -9,7 +9,7 @@ section of its docstring::
     )
     @dataclass(eq=False, repr=False)
     class Booster(Ensemble):
-        '''Summary, then Attributes, Examples and so on, but no Parameters section.'''
+        '''Summary, then Examples and so on, but no Parameters section.'''
 
         n_estimators: int = 100
         _: KW_ONLY

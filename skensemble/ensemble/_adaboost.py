@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import has_fit_parameter
 
+from skensemble._common.attributes import attributes
 from skensemble._common.params import Param, one_of, parameters
 from skensemble._engine import Predictor, Tree
 from skensemble._losses import Multinomial, weighted_mean
@@ -33,40 +34,12 @@ _MEDIAN_BLOCK = 1 << 17
     estimator="""The classifier that each member is a clone of. Its `fit` must take
     `sample_weight`. None means a tree with one split."""
 )
+@attributes("classes_", "n_classes_")
 @dataclass(eq=False, repr=False)
 class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
     """A weighted vote of classifiers, each fitted with more weight on the mistakes of the last.
 
     This is SAMME, which for two classes is Freund and Schapire's AdaBoost.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-
-    n_classes_ : int
-        The number of classes.
-
-    estimator_ : estimator
-        The template of the members.
-
-    estimators_ : list of estimators
-        The fitted members.
-
-    estimator_weights_ : ndarray of shape (n_estimators,)
-        The weight of each member; zero for rounds that did not run.
-
-    estimator_errors_ : ndarray of shape (n_estimators,)
-        The weighted training error of each member; one for rounds that did not run.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        The weighted mean of the members' importances, if they have any.
-
-    n_features_in_ : int
-        The number of features.
-
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the features, if they are all strings.
 
     Examples
     --------
@@ -198,32 +171,10 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
         "Whether the prediction is the weighted median or the weighted mean of the members'.",
     ),
 )
+@attributes()
 @dataclass(eq=False, repr=False)
 class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
     """Regressors fitted to resamples that favour the rows with large errors (AdaBoost.R2).
-
-    Attributes
-    ----------
-    estimator_ : estimator
-        The template of the members.
-
-    estimators_ : list of estimators
-        The fitted members.
-
-    estimator_weights_ : ndarray of shape (n_estimators,)
-        The weight of each member; zero for rounds that did not run.
-
-    estimator_errors_ : ndarray of shape (n_estimators,)
-        The weighted training error of each member; one for rounds that did not run.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        The weighted mean of the members' importances, if they have any.
-
-    n_features_in_ : int
-        The number of features.
-
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the features, if they are all strings.
 
     Examples
     --------

@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._common.attributes import CATEGORICAL_FOR_TREES, COLUMNS, Attribute, attributes
 from skensemble._common.base import Ensemble, MemberSequence, atomic_fit, member_seeds
 from skensemble._common.compat import RoutingNotSupportedMixin, raise_for_unsupported_routing
 from skensemble._common.frames import check_table
@@ -38,6 +39,21 @@ class Verdict(NamedTuple):
     n_estimators="""The most members to fit. A perfect member, or one no better than chance, ends
     the fit sooner.""",
     learning_rate="The factor on each member's weight. Smaller values need more members.",
+)
+@attributes(
+    *COLUMNS,
+    "estimator_",
+    "estimators_",
+    estimator_weights_=Attribute(
+        "ndarray of shape (n_estimators,)",
+        "The weight of each member; zero for rounds that did not run.",
+    ),
+    estimator_errors_=Attribute(
+        "ndarray of shape (n_estimators,)",
+        "The weighted training error of each member; one for rounds that did not run.",
+    ),
+    feature_importances_="The weighted mean of the members' importances, if they have any.",
+    is_categorical_=CATEGORICAL_FOR_TREES,
 )
 @dataclass(eq=False, repr=False)
 class BaseAdaBoost(RoutingNotSupportedMixin, MemberSequence, Ensemble, metaclass=ABCMeta):

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from skensemble._common.attributes import attributes
 from skensemble._common.compat import estimator_has
 from skensemble._common.params import parameters
 from skensemble._common.targets import read_labels
@@ -30,33 +31,14 @@ from skensemble.tree._outputs import (
 
 @passes_for_stock
 @parameters()
+@attributes(
+    "oob_decision_function_",
+    "n_classes_",
+    classes_="The labels, sorted. The members know them by their positions.",
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaggingClassifier(ClassifierMixin, BaseBagging):
     """Averages classifiers that are each fitted on a random draw of the rows and columns.
-
-    Attributes
-    ----------
-    estimator_ : estimator
-        The model that the members are clones of.
-    estimators_ : list of estimators
-        The members.
-    estimators_samples_ : list of ndarray
-        The rows that each member drew.
-    estimators_features_ : list of ndarray
-        The columns that each member drew.
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted. The members know them by their positions.
-    n_classes_ : int
-        The number of labels.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X had names that are all strings.
-    oob_score_ : float
-        With `oob_score`, the accuracy of the out-of-bag predictions. It is NaN if weights keep
-        enough rows in every bag to bias it.
-    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
-        With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every bag.
 
     Examples
     --------
@@ -149,29 +131,10 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
 
 @passes_for_stock
 @parameters()
+@attributes("oob_prediction_")
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaggingRegressor(RegressorMixin, BaseBagging):
     """Averages regressors that are each fitted on a random draw of the rows and columns.
-
-    Attributes
-    ----------
-    estimator_ : estimator
-        The model that the members are clones of.
-    estimators_ : list of estimators
-        The members.
-    estimators_samples_ : list of ndarray
-        The rows that each member drew.
-    estimators_features_ : list of ndarray
-        The columns that each member drew.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X had names that are all strings.
-    oob_score_ : float
-        With `oob_score`, the R² of the out-of-bag predictions. It is NaN if weights keep enough
-        rows in every bag to bias it.
-    oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        With `oob_score`, the out-of-bag predictions; NaN for rows that are in every bag.
 
     Examples
     --------

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from skensemble._common.attributes import CATEGORICAL_FOR_TREES, COLUMNS, attributes
 from skensemble._common.base import atomic_fit
 from skensemble._common.compat import raise_for_params
 from skensemble._common.frames import check_table, take
@@ -37,6 +38,15 @@ from skensemble.tree._outputs import squeeze_outputs
     oob_score=Param(
         ["boolean"], "Whether to score each training row with the members that did not draw it."
     ),
+)
+@attributes(
+    *COLUMNS,
+    "estimator_",
+    "estimators_",
+    "estimators_samples_",
+    "estimators_features_",
+    "oob_score_",
+    is_categorical_=CATEGORICAL_FOR_TREES,
 )
 @dataclass(eq=False, repr=False)
 class BaseBagging(OutOfBagMixin, metaclass=ABCMeta):

@@ -12,6 +12,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._common.attributes import COLUMNS, attributes
 from skensemble._common.base import Ensemble, root_seed
 from skensemble._common.progress import Progress, State
 from skensemble._common.schema import Schema, read_training
@@ -41,6 +42,11 @@ def without_dropped_targets(y: np.ndarray, weight: np.ndarray | None) -> np.ndar
     return np.where(weight > 0, y, y[weight.argmax()])
 
 
+@attributes(
+    *COLUMNS,
+    "n_trees_per_iteration_",
+    feature_importances_="Each feature's share of the gain of all splits.",
+)
 class BaseBoosting(Ensemble, metaclass=ABCMeta):
     """A sum of regression trees that were fitted to the gradient of a loss."""
 

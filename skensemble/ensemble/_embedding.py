@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.preprocessing import OneHotEncoder
 
+from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.compat import check_feature_names_in
 from skensemble._common.params import Param, parameters
@@ -21,32 +22,21 @@ from skensemble.tree._outputs import public_sparse
 
 @passes_for_stock
 @parameters(sparse_output=Param(["boolean"], "Whether `transform` returns a sparse matrix."))
+@attributes(
+    n_outputs_="Always 1.",
+    estimator_=Attribute("ExtraTreeRegressor", "An unfitted tree with the forest's parameters."),
+    estimators_=Attribute("list of ExtraTreeRegressor", "The trees, which are fitted to noise."),
+    estimators_samples_="The rows of each tree: all that have a positive weight.",
+    feature_importances_="Each feature's share of the noise that the splits happen to explain.",
+    one_hot_encoder_=Attribute(
+        "OneHotEncoder", "An encoder that turns the result of `apply` into that of `transform`."
+    ),
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class RandomTreesEmbedding(TransformerMixin, BaseForest):
     """Codes each row by the leaves that it reaches in totally random trees.
 
     The result has a column for each leaf, and in each row a one for each tree.
-
-    Attributes
-    ----------
-    estimator_ : ExtraTreeRegressor
-        An unfitted tree with the forest's parameters.
-    estimators_ : list of ExtraTreeRegressor
-        The trees, which are fitted to noise.
-    estimators_samples_ : list of ndarray
-        The rows of each tree: all that have a positive weight.
-    one_hot_encoder_ : OneHotEncoder
-        An encoder that turns the result of `apply` into that of `transform`.
-    n_outputs_ : int
-        Always 1.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X had names that are all strings.
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
-        Which columns are categorical, if any is.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the noise that the splits happen to explain.
 
     Examples
     --------

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
+from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import MemberSequence, atomic_fit
 from skensemble._common.compat import Hidden
 from skensemble._common.frames import take
@@ -58,6 +59,29 @@ Monitor = Callable[[int, Any, dict[str, Any]], bool]
         """The least fall of the validation loss that counts as better. In regression the default
         is taken as a share of that loss, so that the unit of the target does not matter.""",
     ),
+)
+@attributes(
+    "max_features_",
+    estimators_=Attribute(
+        "ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)",
+        "The trees. Their values do not include the learning rate.",
+    ),
+    n_estimators_=Attribute("int", "The number of rounds that ran."),
+    init_=Attribute('estimator or "zero"', "The fitted model that boosting started from."),
+    train_score_=Attribute(
+        "ndarray of shape (n_estimators_,)",
+        "The loss after each round, on the rows that the round drew.",
+    ),
+    oob_scores_=Attribute(
+        "ndarray of shape (n_estimators_,)",
+        """The loss after each round, on the rows that the round did not draw. This and the next two
+        exist if `subsample` is below 1.""",
+    ),
+    oob_improvement_=Attribute(
+        "ndarray of shape (n_estimators_,)",
+        "How far each of `oob_scores_` lies below the one before.",
+    ),
+    oob_score_="The last of `oob_scores_`.",
 )
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaseGradientBoosting(MemberSequence, BaseBoosting):

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from skensemble._common.attributes import CLASSES_PER_OUTPUT, COLUMNS, Attribute, attributes
 from skensemble._common.base import atomic_fit
 from skensemble._common.params import TABLE, Param, integer, one_of, parameters
 from skensemble._common.targets import class_weights, read_labels, read_weights
@@ -48,6 +49,15 @@ from skensemble.tree._parameters import (
 
 
 @parameters(n_estimators="The number of trees.")
+@attributes(
+    *COLUMNS,
+    "n_outputs_",
+    "estimator_",
+    "estimators_",
+    estimators_samples_="The rows that each tree drew.",
+    feature_importances_="""Each feature's share of the impurity that a tree's splits remove,
+    averaged over trees.""",
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaseForest(MultiOutputMixin, GrowthParameters, BaggedEnsemble, metaclass=ABCMeta):
     """Trees that share their parameters and all the columns."""
@@ -233,6 +243,21 @@ class SupervisedForest(TreeParameters, BaseForest, OutOfBagMixin):
         the classes within each tree's draw.""",
     ),
 )
+@attributes(
+    "oob_score_",
+    estimator_=Attribute(
+        "DecisionTreeClassifier", "An unfitted tree with the forest's parameters."
+    ),
+    estimators_=Attribute("list of DecisionTreeClassifier", "The trees."),
+    oob_decision_function_=Attribute(
+        "ndarray of shape (n_samples, n_classes[, n_outputs])",
+        "With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every bag.",
+    ),
+    classes_=Attribute(
+        CLASSES_PER_OUTPUT, "The labels, sorted. The trees know them by their positions."
+    ),
+    n_classes_=Attribute("int or list of int", "The number of classes."),
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class ForestClassifier(ClassifierMixin, SupervisedForest):
     """A forest of classification trees."""
@@ -316,6 +341,12 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
 
 
 @parameters()
+@attributes(
+    "oob_score_",
+    "oob_prediction_",
+    estimator_=Attribute("DecisionTreeRegressor", "An unfitted tree with the forest's parameters."),
+    estimators_=Attribute("list of DecisionTreeRegressor", "The trees."),
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class ForestRegressor(RegressorMixin, SupervisedForest):
     """A forest of regression trees."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from skensemble._common.attributes import attributes
 from skensemble._common.compat import HasMethods
 from skensemble._common.params import Param, fraction, one_of, parameters
 from skensemble._losses import (
@@ -40,60 +41,13 @@ from skensemble.tree._outputs import logarithm
         class shares, and "zero" from equal probabilities.""",
     ),
 )
+@attributes("classes_", "n_classes_")
 @dataclass(eq=False, repr=False, kw_only=True)
 class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
     """Gradient-boosted trees for classification, with exact splits.
 
     Each round fits a regression tree to the gradient of the loss, or one for each class if there
     are three or more, and gives each leaf a bounded Newton step.
-
-    Attributes
-    ----------
-    estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
-        The trees. Their values do not include the learning rate.
-
-    n_estimators_ : int
-        The number of rounds that ran.
-
-    n_trees_per_iteration_ : int
-        The number of classes if there are three or more, and otherwise one.
-
-    init_ : estimator or "zero"
-        The fitted model that boosting started from.
-
-    train_score_ : ndarray of shape (n_estimators_,)
-        The loss after each round, on the rows that the round drew.
-
-    oob_scores_ : ndarray of shape (n_estimators_,)
-        The loss after each round, on the rows that the round did not draw. This and the next two
-        exist if `subsample` is below 1.
-
-    oob_improvement_ : ndarray of shape (n_estimators_,)
-        How far each of `oob_scores_` lies below the one before.
-
-    oob_score_ : float
-        The last of `oob_scores_`.
-
-    max_features_ : int
-        The number of features that `max_features` stands for.
-
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-
-    n_classes_ : int
-        The number of classes.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the gain of all splits.
-
-    n_features_in_ : int
-        The number of features.
-
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the features, if they are all strings.
-
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
-        The mask of the categorical features, if there are any.
 
     Examples
     --------
@@ -167,54 +121,13 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
         errors count as small.""",
     ),
 )
+@attributes()
 @dataclass(eq=False, repr=False, kw_only=True)
 class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
     """Gradient-boosted trees for regression, with exact splits.
 
     Each round fits a tree to the gradient of the loss, and gives each leaf the step that suits
     the loss.
-
-    Attributes
-    ----------
-    estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
-        The trees. Their values do not include the learning rate.
-
-    n_estimators_ : int
-        The number of rounds that ran.
-
-    n_trees_per_iteration_ : int
-        The number of classes if there are three or more, and otherwise one.
-
-    init_ : estimator or "zero"
-        The fitted model that boosting started from.
-
-    train_score_ : ndarray of shape (n_estimators_,)
-        The loss after each round, on the rows that the round drew.
-
-    oob_scores_ : ndarray of shape (n_estimators_,)
-        The loss after each round, on the rows that the round did not draw. This and the next two
-        exist if `subsample` is below 1.
-
-    oob_improvement_ : ndarray of shape (n_estimators_,)
-        How far each of `oob_scores_` lies below the one before.
-
-    oob_score_ : float
-        The last of `oob_scores_`.
-
-    max_features_ : int
-        The number of features that `max_features` stands for.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the gain of all splits.
-
-    n_features_in_ : int
-        The number of features.
-
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the features, if they are all strings.
-
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
-        The mask of the categorical features, if there are any.
 
     Examples
     --------

@@ -9,6 +9,7 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.base import is_classifier
 
+from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import atomic_fit
 from skensemble._common.compat import SKLEARN_VERSION, openmp_threads
 from skensemble._common.parallel import n_workers
@@ -108,6 +109,19 @@ def n_threads(n_jobs: int | None) -> int:
         """The number of threads; -1 means one for each core. None means the cores that
         threadpoolctl, OMP_NUM_THREADS and an enclosing parallel search leave free. Results do not
         depend on it.""",
+    ),
+)
+@attributes(
+    n_iter_=Attribute("int", "The number of rounds that ran."),
+    do_early_stopping_=Attribute("bool", "Whether early stopping was on."),
+    train_score_=Attribute(
+        "ndarray of shape (n_iter_ + 1,)",
+        """The score on the training rows at the start and after each round; for `scoring="loss"`
+        that is minus the loss. Empty without early stopping.""",
+    ),
+    validation_score_=Attribute(
+        "ndarray of shape (n_iter_ + 1,)",
+        "The same on the validation rows. Empty if there are none.",
     ),
 )
 @dataclass(eq=False, repr=False)
@@ -215,11 +229,11 @@ class BaseHistGradientBoosting(BaseBoosting):
                 next(add_rounds(validation.raw(), trees, validation_matrix))
             return board is not None and board.add()
 
-        def attributes() -> dict[str, Any]:
+        def state() -> dict[str, Any]:
             return {"_trees": list(self._trees), **(board.attributes() if board else {})}
 
-        self._boost(booster, range(len(self._trees), self.max_iter), after_round, attributes)
-        self.__dict__.update(attributes())
+        self._boost(booster, range(len(self._trees), self.max_iter), after_round, state)
+        self.__dict__.update(state())
         return self
 
     def _check_validation_arguments(self, X_val: Any, y_val: Any) -> None:

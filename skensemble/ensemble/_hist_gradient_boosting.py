@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._common.attributes import attributes
 from skensemble._common.compat import Interval
 from skensemble._common.params import Param, fraction, one_of, parameters
 from skensemble._common.targets import class_weights, read_labels
@@ -41,45 +42,13 @@ from skensemble.tree._outputs import multiply_weights
         inversely proportional to the class's number of rows.""",
     ),
 )
+@attributes("classes_")
 @dataclass(eq=False, repr=False)
 class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting):
     """Gradient-boosted trees for classification, on binned features.
 
     The fastest booster from a few thousand rows up. Each round grows one tree, or one for each
     class if there are three or more, with a bounded Newton step in each leaf.
-
-    Attributes
-    ----------
-    n_iter_ : int
-        The number of rounds that ran.
-
-    n_trees_per_iteration_ : int
-        The number of classes if there are three or more, and otherwise one.
-
-    do_early_stopping_ : bool
-        Whether early stopping was on.
-
-    train_score_ : ndarray of shape (n_iter_ + 1,)
-        The score on the training rows at the start and after each round; for `scoring="loss"`
-        that is minus the loss. Empty without early stopping.
-
-    validation_score_ : ndarray of shape (n_iter_ + 1,)
-        The same on the validation rows. Empty if there are none.
-
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the gain of all splits.
-
-    n_features_in_ : int
-        The number of features.
-
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the features, if they are all strings.
-
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
-        The mask of the categorical features, if there are any.
 
     Examples
     --------
@@ -158,41 +127,12 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         is "gamma".""",
     ),
 )
+@attributes()
 @dataclass(eq=False, repr=False)
 class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
     """Gradient-boosted trees for regression, on binned features.
 
     The fastest booster from a few thousand rows up.
-
-    Attributes
-    ----------
-    n_iter_ : int
-        The number of rounds that ran.
-
-    n_trees_per_iteration_ : int
-        The number of classes if there are three or more, and otherwise one.
-
-    do_early_stopping_ : bool
-        Whether early stopping was on.
-
-    train_score_ : ndarray of shape (n_iter_ + 1,)
-        The score on the training rows at the start and after each round; for `scoring="loss"`
-        that is minus the loss. Empty without early stopping.
-
-    validation_score_ : ndarray of shape (n_iter_ + 1,)
-        The same on the validation rows. Empty if there are none.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the gain of all splits.
-
-    n_features_in_ : int
-        The number of features.
-
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the features, if they are all strings.
-
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
-        The mask of the categorical features, if there are any.
 
     Examples
     --------

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 
+from skensemble._common.attributes import COLUMNS, Attribute, attributes
 from skensemble._common.base import atomic_fit
 from skensemble._common.compat import Interval
 from skensemble._common.params import Param, integer, one_of, parameters, share
@@ -49,30 +50,18 @@ def expected_depth(n_rows: Any) -> np.ndarray:
         [integer(1), share()], "How many columns are drawn for each tree: a count or a share."
     ),
 )
+@attributes(
+    *COLUMNS,
+    estimator_=Attribute("ExtraTreeRegressor", "An unfitted tree with the members' parameters."),
+    estimators_=Attribute("list of ExtraTreeRegressor", "The trees."),
+    estimators_samples_="The rows that each tree drew.",
+    estimators_features_="The columns that each tree drew.",
+    max_samples_=Attribute("int", "The count that `max_samples` came to."),
+    offset_=Attribute("float", "The value of `score_samples` below which a row is an outlier."),
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class IsolationForest(OutlierMixin, BaggedEnsemble):
     """Finds outliers by how few random splits it takes to set them apart from the other rows.
-
-    Attributes
-    ----------
-    estimator_ : ExtraTreeRegressor
-        An unfitted tree with the members' parameters.
-    estimators_ : list of ExtraTreeRegressor
-        The trees.
-    estimators_features_ : list of ndarray
-        The columns that each tree drew.
-    estimators_samples_ : list of ndarray
-        The rows that each tree drew.
-    max_samples_ : int
-        The count that `max_samples` came to.
-    offset_ : float
-        The value of `score_samples` below which a row is an outlier.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X had names that are all strings.
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
-        Which columns are categorical, if any is.
 
     Examples
     --------

@@ -10,6 +10,7 @@ from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import Ensemble
 from skensemble._common.compat import (
     BaseComposition,
@@ -44,6 +45,12 @@ def has_several_outputs(y: Any) -> bool:
     return len(shape) == 2 and shape[1] > 1
 
 
+@attributes(
+    n_features_in_="The number of columns, if the first member records it.",
+    feature_names_in_="The column names, if X had any.",
+    estimators_="The members, fitted on all rows, without dropped ones.",
+    named_estimators_=Attribute("Bunch", 'The fitted members, or "drop", by name.'),
+)
 class NamedMembers(TransformerMixin, MetaEstimatorMixin, Ensemble, BaseComposition):
     """An ensemble whose members get X as the user gave it, and so are the ones to check it."""
 

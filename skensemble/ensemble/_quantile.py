@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from skensemble._common.attributes import attributes
 from skensemble._common.params import Param, parameters
 from skensemble._engine.bags import Bags
 from skensemble._engine.segments import Array, chunks, narrowest
@@ -33,6 +34,7 @@ _SLACK = 1e-10
     warm_start="""Whether `fit` keeps the trees and adds more. The leaves of all trees then hold
     the targets of the latest fit.""",
 )
+@attributes()
 @dataclass(eq=False, repr=False, kw_only=True)
 class QuantileForestRegressor(ForestRegressor):
     """A random forest that predicts any quantiles of the target from one fit.
@@ -40,8 +42,7 @@ class QuantileForestRegressor(ForestRegressor):
     Each tree spreads an equal weight over the training rows in the leaf that a new row reaches.
     The quantiles are those of the training targets under these weights, so they never cross.
 
-    It has the attributes of `RandomForestRegressor`. Those that are out of bag, `oob_score_` and
-    `oob_prediction_`, refer to the mean of the trees and not to the median.
+    `oob_score_` and `oob_prediction_` refer to the mean of the trees and not to the median.
 
     Examples
     --------

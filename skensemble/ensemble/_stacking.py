@@ -19,6 +19,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import atomic_fit
 from skensemble._common.compat import (
     HasMethods,
@@ -78,6 +79,10 @@ def _final_has(method: str) -> Any:
     return available_if(estimator_has(method, delegates=("final_estimator_", "_unfitted_final")))
 
 
+@attributes(
+    final_estimator_=Attribute("estimator", "The fitted final estimator."),
+    stack_method_=Attribute("list of str", "The method that is called on each of `estimators_`."),
+)
 class _Stacking(NamedMembers):
     final_estimator: Any
     cv: Any
@@ -288,6 +293,12 @@ class _Stacking(NamedMembers):
         a member has of `predict_proba`, `decision_function` and `predict`.""",
     ),
 )
+@attributes(
+    classes_=Attribute(
+        "ndarray of shape (n_classes,), or a list of them for a multilabel target",
+        "The labels, sorted.",
+    )
+)
 @dataclass(eq=False, repr=False)
 class StackingClassifier(ClassifierMixin, _Stacking):
     """A classifier that learns how to combine other models, from predictions on held-out rows.
@@ -295,23 +306,6 @@ class StackingClassifier(ClassifierMixin, _Stacking):
     Members are fitted on the positions of the labels in `classes_`, as XGBoost needs. The keys of
     their `class_weight` are translated to match, so write those with your own labels. A member may
     be a regressor, which suits ordered classes.
-
-    Attributes
-    ----------
-    estimators_ : list
-        The members, fitted on all rows, without dropped ones.
-    named_estimators_ : Bunch
-        The fitted members, or "drop", by name.
-    final_estimator_ : classifier
-        The fitted final estimator.
-    stack_method_ : list of str
-        The method that is called on each of `estimators_`.
-    classes_ : ndarray of shape (n_classes,), or a list of them for a multilabel target
-        The sorted labels.
-    n_features_in_ : int
-        The number of columns, if the first member records it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The column names, if X had any.
 
     Examples
     --------
@@ -369,24 +363,10 @@ class StackingClassifier(ClassifierMixin, _Stacking):
 
 
 @parameters(**_SHARED_PARAMETERS, final_estimator=_final_estimator("RidgeCV"))
+@attributes(stack_method_='"predict", for each of `estimators_`.')
 @dataclass(eq=False, repr=False)
 class StackingRegressor(RegressorMixin, _Stacking):
     """A regressor that learns how to combine other regressors, from predictions on held-out rows.
-
-    Attributes
-    ----------
-    estimators_ : list
-        The members, fitted on all rows, without dropped ones.
-    named_estimators_ : Bunch
-        The fitted members, or "drop", by name.
-    final_estimator_ : regressor
-        The fitted final estimator.
-    stack_method_ : list of str
-        "predict", for each of `estimators_`.
-    n_features_in_ : int
-        The number of columns, if the first member records it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The column names, if X had any.
 
     Examples
     --------

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import atomic_fit
 from skensemble._common.compat import VisualBlock, num_samples
 from skensemble._common.parallel import iter_parallel
@@ -118,27 +119,16 @@ def _votes_softly(voter: "VotingClassifier") -> bool:
         Otherwise its shape is (n_members, n_samples, n_classes).""",
     ),
 )
+@attributes(
+    "classes_",
+    le_=Attribute("LabelEncoder", "Converts between labels and what the members predict."),
+)
 @dataclass(eq=False, repr=False)
 class VotingClassifier(ClassifierMixin, _Voting):
     """The majority vote, or the mean probabilities, of several classifiers.
 
     Members are fitted on the positions of the labels in `classes_`, as XGBoost needs. The keys of
     their `class_weight` are translated to match, so write those with your own labels.
-
-    Attributes
-    ----------
-    estimators_ : list
-        The fitted members, without dropped ones.
-    named_estimators_ : Bunch
-        The fitted members, or "drop", by name.
-    classes_ : ndarray of shape (n_classes,)
-        The sorted labels.
-    le_ : LabelEncoder
-        Converts between labels and what the members predict.
-    n_features_in_ : int
-        The number of columns, if the first member records it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The column names, if X had any.
 
     Examples
     --------
@@ -229,20 +219,10 @@ class VotingClassifier(ClassifierMixin, _Voting):
 
 
 @parameters(estimators=ESTIMATORS, weights=_WEIGHTS)
+@attributes()
 @dataclass(eq=False, repr=False)
 class VotingRegressor(RegressorMixin, _Voting):
     """The weighted mean of several regressors.
-
-    Attributes
-    ----------
-    estimators_ : list
-        The fitted members, without dropped ones.
-    named_estimators_ : Bunch
-        The fitted members, or "drop", by name.
-    n_features_in_ : int
-        The number of columns, if the first member records it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The column names, if X had any.
 
     Examples
     --------

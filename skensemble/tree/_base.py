@@ -6,12 +6,14 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._common.attributes import COLUMNS, attributes
 from skensemble._common.base import Estimator
 from skensemble._common.schema import Schema
 from skensemble._engine import Predictor, Tree
 from skensemble.tree._outputs import public_sparse
 
 
+@attributes(*COLUMNS, "max_features_", "n_outputs_", "feature_importances_")
 class OneTree(Estimator):
     _schema: Schema
     _tree: Tree

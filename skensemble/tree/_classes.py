@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, clon
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import UNUSED
 
+from skensemble._common.attributes import CLASSES_PER_OUTPUT, Attribute, attributes
 from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.params import parameters
 from skensemble._common.schema import read_training
@@ -36,6 +37,7 @@ from skensemble.tree._parameters import (
 )
 
 
+@attributes("tree_")
 class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCMeta):
     """What classification and regression trees share.
 
@@ -114,30 +116,13 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCM
 
 @passes_for_stock
 @parameters(criterion=CLASSIFICATION_CRITERION)
+@attributes(
+    classes_=Attribute(CLASSES_PER_OUTPUT, "The labels, sorted."),
+    n_classes_=Attribute("int or ndarray of shape (n_outputs,)", "The number of classes."),
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     """A classification tree, grown by an exact search for the best split of each node.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,), or a list with one for each output
-        The labels, sorted.
-    n_classes_ : int or ndarray of shape (n_outputs,)
-        The number of labels.
-    n_outputs_ : int
-        The number of columns of y.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X had names that are all strings.
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
-        Which columns are categorical, if any is.
-    max_features_ : int
-        The count that `max_features` came to.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the impurity that the splits remove.
-    tree_ : Tree
-        The nodes as read-only arrays, in scikit-learn's layout.
 
     Examples
     --------
@@ -192,26 +177,10 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
 
 @passes_for_stock
 @parameters(criterion=REGRESSION_CRITERION)
+@attributes()
 @dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     """A regression tree, grown by an exact search for the best split of each node.
-
-    Attributes
-    ----------
-    n_outputs_ : int
-        The number of columns of y.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X had names that are all strings.
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
-        Which columns are categorical, if any is.
-    max_features_ : int
-        The count that `max_features` came to.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the impurity that the splits remove.
-    tree_ : Tree
-        The nodes as read-only arrays, in scikit-learn's layout.
 
     Examples
     --------
@@ -244,11 +213,12 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
 
 @passes_for_stock
 @parameters()
+@attributes()
 @dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreeClassifier(DecisionTreeClassifier):
     """A classification tree that takes the best of a few random splits at each node.
 
-    It is meant as a member of an ensemble. Its attributes are those of `DecisionTreeClassifier`.
+    It is meant as a member of an ensemble.
 
     Examples
     --------
@@ -263,11 +233,12 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 
 @passes_for_stock
 @parameters()
+@attributes()
 @dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreeRegressor(DecisionTreeRegressor):
     """A regression tree that takes the best of a few random splits at each node.
 
-    It is meant as a member of an ensemble. Its attributes are those of `DecisionTreeRegressor`.
+    It is meant as a member of an ensemble.
 
     Examples
     --------

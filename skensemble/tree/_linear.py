@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.compat import Interval
 from skensemble._common.params import Param, parameters
@@ -49,6 +50,19 @@ _ROWS_A_COEFFICIENT = 3
         coefficient, and at least ten.""",
     ),
 )
+@attributes(
+    feature_importances_="""Each feature's share of the error that the splits remove. Slopes do not
+    count.""",
+    tree_="The nodes as read-only arrays, in scikit-learn's layout. `value` holds their means.",
+    coef_=Attribute(
+        "ndarray of shape (n_nodes, n_linear_features)",
+        "The slopes of each node, numbered as by `apply`, in the units of the data.",
+    ),
+    intercept_=Attribute("ndarray of shape (n_nodes,)", "The intercept of each node."),
+    linear_features_=Attribute(
+        "ndarray of shape (n_linear_features,)", "The columns that the slopes belong to."
+    ),
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
     """A regression tree whose leaves are ridge regressions, split for the error of those fits.
@@ -56,19 +70,6 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
     Three things guard against wild fits: the penalty, the least size of a leaf, and a limit on
     predictions, which may leave the range of a leaf's targets by no more than its width. In the
     regressions a missing value counts as its column's mean, and categorical columns take no part.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_nodes, n_linear_features)
-        The slopes of each node, numbered as by `apply`, in the units of the data.
-    intercept_ : ndarray of shape (n_nodes,)
-        The intercept of each node.
-    linear_features_ : ndarray of shape (n_linear_features,)
-        The columns that the slopes belong to.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the error that the splits remove. Slopes do not count.
-    tree_, n_features_in_, feature_names_in_, is_categorical_
-        As in `DecisionTreeRegressor`. `tree_.value` holds each node's mean.
 
     Examples
     --------

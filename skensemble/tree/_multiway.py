@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._common.attributes import attributes
 from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.params import parameters
 from skensemble._common.schema import read_training
@@ -20,6 +21,11 @@ from skensemble.tree._parameters import CLASSIFICATION_CRITERION, TreeParameters
 
 
 @parameters(criterion=CLASSIFICATION_CRITERION)
+@attributes(
+    "classes_",
+    "n_classes_",
+    feature_importances_="Each feature's share of the impurity that the tests remove.",
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class MultiwayTreeClassifier(ClassifierMixin, OneTree):
     """Hunt's algorithm: a test on a categorical feature has one child for each level.
@@ -28,15 +34,6 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
     are binary. Missing values get a child of their own; a level that a node has not seen joins
     them, or else its largest child. As in the textbook, plain gain favours columns of many levels,
     which `criterion="gain_ratio"` and `min_samples_leaf` hold in check.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the impurity that the tests remove.
-    n_features_in_, feature_names_in_, is_categorical_, max_features_
-        As in `DecisionTreeClassifier`.
 
     Examples
     --------
