@@ -7,7 +7,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import has_fit_parameter
 
@@ -16,6 +15,7 @@ from skensemble._common.params import Param, one_of, parameters
 from skensemble._engine import Predictor, Tree
 from skensemble._losses import Multinomial, weighted_mean
 from skensemble.ensemble._adaboost_base import BaseAdaBoost, Verdict
+from skensemble.ensemble._adaboost_median import TreeMedian, median_of_members
 from skensemble.ensemble._adaboost_members import class_indices
 from skensemble.ensemble._staged import iter_leaves
 from skensemble.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
@@ -24,9 +24,6 @@ from skensemble.tree._outputs import logarithm
 
 # An error this close to that of guessing equals it but for rounding.
 _ROUNDING = 1e-12
-
-# The median sorts this many (row, member) pairs at once, which stays in the cache.
-_MEDIAN_BLOCK = 1 << 17
 
 
 @passes_for_stock
@@ -234,9 +231,7 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
         says = self._says()[: predictions.shape[1]]
         if self.aggregation == "mean":
             return np.einsum("ij,j->i", predictions, says / says.sum())
-        order = predictions.argsort(axis=1)
-        rows = np.arange(len(order))
-        return predictions[rows, order[rows, _halfway(says.take(order))]]
+        return median_of_members(predictions, says)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the weighted median, or mean, of the members, with shape (n_samples,)."""
@@ -245,7 +240,7 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
             return self._aggregate(self._member_predictions(data))
         says = self._says()
         if self.aggregation == "median":
-            return self._cached_by_says("median", trees, lambda: _TreeMedian(trees, says))(data)
+            return self._cached_by_says("median", trees, lambda: TreeMedian(trees, says))(data)
 
         def build() -> Predictor:
             pairs = zip(trees, says / says.sum(), strict=True)
@@ -258,34 +253,3 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
         predictions = self._member_predictions(self._read(X))
         for count in range(1, predictions.shape[1] + 1):
             yield self._aggregate(predictions[:, :count])
-
-
-def _halfway(weights: np.ndarray) -> np.ndarray:
-    """Return the first position in each row at which the running sum reaches half the total."""
-    running = weights.cumsum(axis=1)
-    return (running >= 0.5 * running[:, -1:]).argmax(axis=1)
-
-
-class _TreeMedian:
-    """The weighted median of trees. Ranking all nodes once leaves rows only integers to sort."""
-
-    def __init__(self, trees: list[Tree], says: np.ndarray) -> None:
-        sizes = [tree.n_nodes for tree in trees]
-        values = np.concatenate([tree.value[:, 0] for tree in trees])
-        order = values.argsort(kind="stable")
-        self._predictor = Predictor(trees)
-        self._first_nodes = np.cumsum(sizes) - sizes
-        self._ranks = order.argsort().astype(np.int32)
-        self._values, self._says = values[order], says.repeat(sizes)[order]
-
-    def __call__(self, matrix: Any) -> np.ndarray:
-        n_rows, step = matrix.shape[0], max(1, _MEDIAN_BLOCK // len(self._first_nodes))
-        matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
-        medians = np.empty(n_rows)
-        for first in range(0, n_rows, step):
-            leaves = self._predictor.leaves(matrix[first : first + step])
-            ranks = self._ranks.take(leaves + self._first_nodes)
-            ranks.sort(axis=1)
-            middle = ranks[np.arange(len(ranks)), _halfway(self._says.take(ranks))]
-            medians[first : first + step] = self._values.take(middle)
-        return medians
