@@ -14,7 +14,6 @@ from sklearn.utils._param_validation import (
     HasMethods,
     Hidden,
     Interval,
-    InvalidParameterError,
     Options,
     RealNotInt,
     StrOptions,
@@ -28,14 +27,10 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metadata_routing import _routing_enabled as routing_enabled
 from sklearn.utils.metadata_routing import _RoutingNotSupportedMixin as RoutingNotSupportedMixin
 from sklearn.utils.metaestimators import _BaseComposition as BaseComposition
-from sklearn.utils.validation import _check_feature_names as check_feature_names
 from sklearn.utils.validation import _check_feature_names_in as check_feature_names_in
 from sklearn.utils.validation import _check_method_params as check_method_params
 from sklearn.utils.validation import _check_monotonic_cst as check_monotonic_cst
-from sklearn.utils.validation import _check_n_features as check_n_features
-from sklearn.utils.validation import _check_response_method as check_response_method
 from sklearn.utils.validation import _estimator_has as estimator_has
-from sklearn.utils.validation import _num_features as num_features
 from sklearn.utils.validation import _num_samples as num_samples
 
 SKLEARN_VERSION = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
@@ -76,24 +71,19 @@ __all__ = [
     "HasMethods",
     "Hidden",
     "Interval",
-    "InvalidParameterError",
     "Options",
     "RealNotInt",
     "RoutingNotSupportedMixin",
     "StrOptions",
     "VisualBlock",
     "callback_metadata",
-    "check_feature_names",
     "check_feature_names_in",
     "check_method_params",
     "check_monotonic_cst",
-    "check_n_features",
-    "check_response_method",
     "estimator_has",
     "fit_context",
     "get_output_config",
     "has_callbacks",
-    "num_features",
     "num_samples",
     "openmp_threads",
     "raise_for_params",

@@ -27,6 +27,12 @@ _MISSING = "Input y contains NaN or another missing value. Drop those rows befor
 _INFINITE = "Input y contains infinity or a value too large for float64."
 
 
+def has_several_outputs(y: Any) -> bool:
+    """False for a vector, and for a single column, which ensembles take with a warning."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
+    return shape[1:] not in ((), (1,))
+
+
 def read_labels(y: Any, n_rows: int, *, multi_output: bool) -> tuple[list[np.ndarray], np.ndarray]:
     """The sorted classes of each output, in their own type, and codes (n_rows, n_outputs)."""
     encoded = [_encode(output) for output in _outputs(y, n_rows, multi_output)]

@@ -13,11 +13,11 @@ from skensemble._common.columns import Column, ColumnError
 from skensemble._common.frames import take
 from skensemble._common.kinds import infer
 from skensemble._common.schema import Schema, read_training
-from skensemble._common.targets import class_weights, read_labels, read_values
+from skensemble._common.targets import class_weights, has_several_outputs, read_labels, read_values
 from skensemble._engine.bags import Bags
 from skensemble.ensemble._bagged import bag_size
 from skensemble.ensemble._class_votes import recode
-from skensemble.tree._outputs import has_several_outputs, read_regression_target
+from skensemble.tree._outputs import read_regression_target
 
 Rows = tuple[Any, np.ndarray]  # the engine's matrix, and the class codes or values
 

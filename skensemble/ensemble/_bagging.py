@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from skensemble._common.attributes import attributes
 from skensemble._common.compat import estimator_has
 from skensemble._common.params import parameters
-from skensemble._common.targets import read_labels
+from skensemble._common.targets import has_several_outputs, read_labels
 from skensemble._engine import Tree
 from skensemble.ensemble._any_member import decisions, log_probabilities, probabilities, values
 from skensemble.ensemble._bagging_base import BaseBagging
@@ -21,7 +21,6 @@ from skensemble.ensemble._labels import clone_for_codes
 from skensemble.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
 from skensemble.tree._interop import passes_for_stock
 from skensemble.tree._outputs import (
-    has_several_outputs,
     likeliest,
     logarithm,
     read_regression_target,

@@ -1,6 +1,7 @@
 """The parameters and the fit of both exact gradient boosters."""
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,9 +17,7 @@ from skensemble._common.frames import take
 from skensemble._common.params import NON_NEGATIVE, Param, fraction, integer, one_of, parameters
 from skensemble._common.targets import read_weights
 from skensemble._engine import ExactLearner, Tree
-from skensemble._losses import (
-    weighted_mean,
-)
+from skensemble._losses import weighted_mean
 from skensemble.ensemble._boosting import (
     BaseBoosting,
     moderate_weights,
@@ -218,13 +217,13 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
             rows = None if held is None else np.delete(np.arange(len(y)), held)
             _fit_init(self.init_, take(X, rows), take(y, rows), given_weight, rows)
 
+    @abstractmethod
     def _constant_model(self, y: np.ndarray, weight: np.ndarray | None) -> Any:
         """Return a scikit-learn estimator that predicts the start value, as other tools expect."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _init_scores(self, X: Any) -> np.ndarray:
         """Return the scores that `init_` gives X, with shape (n_rows, n_columns)."""
-        raise NotImplementedError
 
     def _start_scores(self, X: Any) -> np.ndarray:
         return self._init_scores(X) if self._baseline is None else self._baseline

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from skensemble._common.attributes import CLASSES_PER_OUTPUT, COLUMNS, Attribute, attributes
 from skensemble._common.base import atomic_fit
 from skensemble._common.params import TABLE, Param, integer, one_of, parameters
-from skensemble._common.targets import class_weights, read_labels, read_weights
+from skensemble._common.targets import class_weights, has_several_outputs, read_labels, read_weights
 from skensemble._engine import Coarse, Target, Tree, partial_dependence
 from skensemble._engine.bags import Bags, count_rows
 from skensemble.ensemble._bagged import BaggedEnsemble, bag_size, wrap_trees
@@ -29,7 +29,6 @@ from skensemble.ensemble._out_of_bag import OutOfBagMixin, record_bags
 from skensemble.tree._members import copy_with, engine_criterion, make_rules
 from skensemble.tree._outputs import (
     PerOutput,
-    has_several_outputs,
     likeliest,
     logarithm,
     multiply_weights,

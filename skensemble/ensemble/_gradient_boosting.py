@@ -20,10 +20,7 @@ from skensemble._losses import (
     Pinball,
     SquaredError,
 )
-from skensemble.ensemble._boosting import (
-    BoostedClassifier,
-    BoostedRegressor,
-)
+from skensemble.ensemble._boosting import BoostedClassifier, BoostedRegressor
 from skensemble.ensemble._exact_base import BaseGradientBoosting
 from skensemble.tree._interop import passes_for_stock
 from skensemble.tree._outputs import logarithm

@@ -17,6 +17,7 @@ from skensemble._common.parallel import run_parallel
 from skensemble.ensemble._labels import Classes
 from skensemble.ensemble._out_of_bag import OutOfBagMixin
 from skensemble.ensemble._stack_features import as_columns, member_columns, narrow, widen
+from skensemble.tree._outputs import as_list
 
 Fold = tuple[np.ndarray, np.ndarray]  # the rows to fit on, and the rows to predict
 
@@ -156,7 +157,7 @@ def _out_of_bag_piece(model: Any, method: str, data: Data) -> Piece | None:
     if model._oob_bias(data.y) is not None:
         return None
     output = model._oob_predict(data.X)
-    per_output = output if isinstance(output, list) else [output]
+    per_output = as_list(output)
     rows = np.flatnonzero(~np.isnan(np.column_stack(per_output)).any(axis=1))
     if method == "predict" and is_classifier(model):
         output = np.column_stack([shares.argmax(axis=1) for shares in per_output])

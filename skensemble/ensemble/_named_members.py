@@ -40,11 +40,6 @@ def weights_for(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
     return {"sample_weight": params["sample_weight"]}
 
 
-def has_several_outputs(y: Any) -> bool:
-    shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
-    return len(shape) == 2 and shape[1] > 1
-
-
 @attributes(
     n_features_in_="The number of columns, if the first member records it.",
     feature_names_in_="The column names, if X had any.",

@@ -14,11 +14,8 @@ from skensemble._common.compat import (
     estimator_has,
 )
 from skensemble._common.params import Param, one_of, parameters
-from skensemble._common.targets import read_labels
-from skensemble.ensemble._named_members import (
-    ESTIMATORS,
-    has_several_outputs,
-)
+from skensemble._common.targets import has_several_outputs, read_labels
+from skensemble.ensemble._named_members import ESTIMATORS
 from skensemble.ensemble._stack_features import label_probabilities
 from skensemble.ensemble._stacking_base import METHODS, BaseStacking
 

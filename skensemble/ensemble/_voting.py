@@ -18,9 +18,9 @@ from skensemble._common.compat import VisualBlock, num_samples
 from skensemble._common.parallel import iter_parallel
 from skensemble._common.params import Param, parameters
 from skensemble._common.progress import Progress
-from skensemble._common.targets import read_labels, read_values
+from skensemble._common.targets import has_several_outputs, read_labels, read_values
 from skensemble.ensemble._labels import clone_for_codes, predicted_codes
-from skensemble.ensemble._named_members import ESTIMATORS, NamedMembers, has_several_outputs
+from skensemble.ensemble._named_members import ESTIMATORS, NamedMembers
 
 _WEIGHTS = Param(
     ["array-like", None],
@@ -182,7 +182,7 @@ class VotingClassifier(ClassifierMixin, _Voting):
         return tags
 
     def _read_target(self, y: Any, n_rows: int) -> np.ndarray:
-        if has_several_outputs(y):
+        if has_several_outputs(y) and np.ndim(y) == 2:  # `read_labels` refuses more dimensions.
             raise NotImplementedError(
                 f"{type(self).__name__} only supports binary or multiclass classification, but y "
                 "has several columns."

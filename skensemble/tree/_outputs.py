@@ -32,11 +32,6 @@ def read_regression_target(
     return values
 
 
-def has_several_outputs(y: Any) -> bool:
-    """False for a vector, and for a single column, which ensembles take with a warning."""
-    return (getattr(y, "shape", None) or np.asarray(y).shape)[1:] not in ((), (1,))
-
-
 def multiply_weights(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
     """The product of two sets of row weights, where None stands for ones."""
     if first is None or second is None:
