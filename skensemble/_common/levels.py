@@ -91,7 +91,8 @@ def _find(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
             levels, values = levels.astype(np.float32), values.astype(np.float32)
     order = np.argsort(levels, kind="stable")
     codes = order.take(np.searchsorted(levels[order], values), mode="clip")
-    return np.where(levels[codes] == values, codes, np.nan)
+    is_known = levels[codes] == values
+    return np.where(is_known, codes, np.nan)
 
 
 def _look_up(levels: np.ndarray, values: np.ndarray) -> np.ndarray:

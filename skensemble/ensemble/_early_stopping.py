@@ -25,7 +25,6 @@ def stratified_rows(
 
     by_class = np.argsort(classes.astype(np.min_scalar_type(len(counts))), kind="stable")
     ends = np.repeat(np.cumsum(counts) - counts + quota, counts)
-    # Written as one expression, this takes mypy minutes: it tries every mix of NumPy's overloads.
     is_drawn = np.arange(len(rows)) < ends
     drawn = by_class[is_drawn]
     return np.sort(rows[drawn])

@@ -106,7 +106,8 @@ def oob_permutation_importance(
         means = _means(tracer, values, dense(matrix[own]), shuffled, members, lane_rows)
         before = loss(next(means), part)
         for repeat, mean in enumerate(means):
-            importances[:, repeat] += (loss(mean, part) - before) @ weight[part]
+            rise = (loss(mean, part) - before) @ weight[part]
+            importances[:, repeat] += rise
     return Bunch(
         importances_mean=importances.mean(axis=1),
         importances_std=importances.std(axis=1),

@@ -72,10 +72,13 @@ def link_nodes(
         listed.append((place[nodes[rows]] << 32) + levels)
     keys = np.sort(np.concatenate(listed))
 
+    first_child = pairs[:, 0]
+    step = place[first_child] - place
+    threshold = np.where(by_level, np.nan, arrays["threshold"])
     fields = {
-        "step": np.where(is_leaf, 0, place[pairs[:, 0]] - place).astype(np.int32),
+        "step": np.where(is_leaf, 0, step).astype(np.int32),
         "feature": feature,
-        "threshold": np.where(is_leaf, np.inf, np.where(by_level, np.nan, arrays["threshold"])),
+        "threshold": np.where(is_leaf, np.inf, threshold),
         "missing_left": missing_left & ~by_level,
         "n_samples": arrays["n_samples"].astype(np.int32),
         **{name: arrays[name].astype(np.float64) for name in ("weight", "impurity", "value")},

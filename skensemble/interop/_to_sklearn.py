@@ -199,7 +199,8 @@ def _check_gaps(stock: Any, stock_member: Any, trees: list[Tree], schema: Schema
         return
     for tree in trees:
         columns = split_columns(tree)
-        if len(gappy := columns[schema.has_missing[columns]]):
+        has_gaps = schema.has_missing[columns]
+        if len(gappy := columns[has_gaps]):
             raise Refusal(
                 f"{column_title(schema, int(gappy[0]))} had missing values at fit, which "
                 "scikit-learn's does not take"

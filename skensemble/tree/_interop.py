@@ -103,19 +103,20 @@ def node_arrays(tree: Tree, n_classes: np.ndarray) -> dict[str, np.ndarray]:
     order, ids = storage_order(tree), tree.public_ids().astype(np.intp)
     is_leaf = tree.is_leaf[order]
     left = order + tree.step[order]
+    right, threshold = left + ~is_leaf, tree.threshold[order]
     # Outputs with fewer classes than others are padded with zeros.
     value = np.zeros((tree.n_nodes, len(n_classes), n_classes.max()))
     value[:, np.arange(n_classes.max()) < n_classes[:, None]] = tree.value[order]
     return {
         "children_left": np.where(is_leaf, TREE_LEAF, ids[left]),
-        "children_right": np.where(is_leaf, TREE_LEAF, ids[left + ~is_leaf]),
+        "children_right": np.where(is_leaf, TREE_LEAF, ids[right]),
         "feature": np.where(is_leaf, TREE_UNDEFINED, tree.feature[order].astype(np.intp)),
-        "threshold": np.where(is_leaf, TREE_UNDEFINED, tree.threshold[order].astype(np.float64)),
+        "threshold": np.where(is_leaf, TREE_UNDEFINED, threshold.astype(np.float64)),
         "impurity": tree.impurity[order].astype(np.float64),
         "n_node_samples": tree.n_samples[order].astype(np.intp),
         "weighted_n_node_samples": tree.weight[order].astype(np.float64),
         "missing_go_to_left": (tree.missing_left[order] & ~is_leaf).astype(np.uint8),
-        "split_kind": np.where(is_leaf, TREE_LEAF, np.isnan(tree.threshold[order])).astype(np.int8),
+        "split_kind": np.where(is_leaf, TREE_LEAF, np.isnan(threshold)).astype(np.int8),
         "value": value,
     }
 

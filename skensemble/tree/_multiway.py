@@ -137,9 +137,12 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
             return Condition(feature, "=", (levels[code],), takes_missing, mention)
 
         statistics = ("n_samples", "weight", "impurity", "value")
+        stored_parent = test[shown]
+        shown_parent = number[stored_parent]
+        shown_parent[shown == 0] = -1
         return replace(
             binary,
-            parent=np.where(shown == 0, -1, number[test[shown]]),
+            parent=shown_parent,
             ids=np.arange(len(shown)),
             condition=condition,
             **{name: getattr(binary, name)[shown] for name in statistics},

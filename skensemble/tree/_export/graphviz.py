@@ -162,7 +162,8 @@ def _graph(boxes: Boxes, leaves_parallel: bool, rotate: bool) -> Iterator[str]:
         yield f"{name} [label={label}{fill}]"
         if depth:
             attributes = _arrow_attributes(box, boxes.markup, rotate)
-            yield f"{outline.ids[outline.parent[node]]} -> {name}{attributes}"
+            parent = outline.parent[node]
+            yield f"{outline.ids[parent]} -> {name}{attributes}"
         is_end = box.lines is None or not outline.children(node)
         ranks["leaves" if is_end else str(depth)].append(str(name))
     if leaves_parallel:
