@@ -18,6 +18,7 @@ from skensemble._common.frames import as_array, check_table, is_frame, take
 from skensemble._common.schema import read_training
 from skensemble._common.targets import read_labels, read_values, read_weights
 from skensemble._engine import ExactLearner, Tree
+from skensemble._engine.bags import count_rows
 from skensemble.tree._members import engine_criterion, make_members, make_rules
 from skensemble.tree._outputs import multiply_weights, read_regression_target
 
@@ -67,7 +68,7 @@ class TreeTrainer(Trainer):
             n_classes = len(self.classes)
             codes = self.target[:, None]
             self._class_weight = template._class_weights([self.classes], codes, self.weight)
-        n_used = n_rows if self.weight is None else int(np.count_nonzero(self.weight))
+        n_used = count_rows(n_rows, self.weight)
         self._learner = ExactLearner(
             matrix,
             self._schema.n_levels,

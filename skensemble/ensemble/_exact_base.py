@@ -17,6 +17,7 @@ from skensemble._common.frames import take
 from skensemble._common.params import NON_NEGATIVE, Param, fraction, integer, one_of, parameters
 from skensemble._common.targets import read_weights
 from skensemble._engine import ExactLearner, Tree
+from skensemble._engine.bags import count_rows
 from skensemble._losses import weighted_mean
 from skensemble.ensemble._boosting import (
     BaseBoosting,
@@ -166,7 +167,7 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
         raw = self._start_raw(X, n_rows)
         self._loss = self._loss.adapt(target, as_seen_by_loss(raw), weight)
 
-        n_used = n_rows if weight is None else int(np.count_nonzero(weight))
+        n_used = count_rows(n_rows, weight)
         rules = make_rules(self, self._schema, n_used)
         self.max_features_ = count_features(self.max_features, self._schema.n_features)
         booster = Booster(

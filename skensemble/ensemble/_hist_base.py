@@ -24,6 +24,7 @@ from skensemble._common.params import (
 )
 from skensemble._common.targets import read_weights
 from skensemble._engine import HistogramLearner, Rules, Tree
+from skensemble._engine.bags import count_rows
 from skensemble._losses import Loss
 from skensemble.ensemble._boosting import BaseBoosting, moderate_weights, without_dropped_targets
 from skensemble.ensemble._early_stopping import hold_out
@@ -201,7 +202,7 @@ class BaseHistGradientBoosting(BaseBoosting):
         self._loss.check_target(target)
         rules = histogram_rules(self, exponent)
 
-        n_used = n_rows if weight is None else np.count_nonzero(weight)
+        n_used = count_rows(n_rows, weight)
         is_wanted = n_used > _AUTO_STOPPING_ROWS or X_val is not None
         is_auto = self.early_stopping == "auto"
         self.do_early_stopping_ = bool(is_wanted if is_auto else self.early_stopping)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from skensemble._common.compat import validate_params
 from skensemble._common.params import integer
-from skensemble.tree._export.text import _class_names, _feature_names
+from skensemble.tree._export.text import read_class_names, read_feature_names
 from skensemble.tree._export.words import operand_text, printable
 from skensemble.tree._outline import Condition, Outline, outline_of
 
@@ -106,7 +106,10 @@ def export_rules(
     outline = outline_of(tree)
     if feature_names is None:
         feature_names = getattr(tree, "feature_names_in_", None)
-    names, classes = _feature_names(outline, feature_names), _class_names(outline, class_names)
+    names, classes = (
+        read_feature_names(outline, feature_names),
+        read_class_names(outline, class_names),
+    )
     tests = {node: outline.condition(node) for node in range(1, len(outline.parent))}
     thresholds = defaultdict(set)
     for test in tests.values():

@@ -16,6 +16,7 @@ from skensemble._common.params import parameters
 from skensemble._common.schema import read_training
 from skensemble._common.targets import class_weights, read_labels, read_weights
 from skensemble._engine import Sample, Target, encode, grow, partial_dependence, pruning_path
+from skensemble._engine.bags import count_rows
 from skensemble.tree._base import OneTree
 from skensemble.tree._interop import passes_for_stock, public_tree
 from skensemble.tree._members import describe_fit, engine_criterion, make_rules
@@ -77,7 +78,7 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCM
         weight = read_weights(sample_weight, n_rows)
         classes, values, weight = self._read_target(y, n_rows, weight)
         n_classes = None if classes is None else tuple(map(len, classes))
-        n_kept = n_rows if weight is None else int(np.count_nonzero(weight))
+        n_kept = count_rows(n_rows, weight)
         rules = make_rules(self, schema, n_kept, values.shape[1], max(n_classes or [0]))
         (self._tree,) = grow(
             encode(matrix, schema.n_levels, splitter=self.splitter),

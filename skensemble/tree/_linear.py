@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.compat import Interval
-from skensemble._common.params import Param, parameters
+from skensemble._common.params import Param, integer, parameters
 from skensemble._common.schema import Schema, read_training
 from skensemble._common.targets import read_values, read_weights
 from skensemble._engine import LinearLeaves, Sample, Target, encode, grow
+from skensemble._engine.bags import count_rows
 from skensemble.tree._base import OneTree
-from skensemble.tree._interop import public_tree
+from skensemble.tree._interop import public_tree, storage_order
 from skensemble.tree._members import describe_fit, make_rules
 from skensemble.tree._outline import Outline, binary_outline
 from skensemble.tree._parameters import GrowthParameters, TreeParameters
@@ -35,7 +36,7 @@ _ROWS_A_COEFFICIENT = 3
         of its squared slopes, on features that were standardized over all training rows.""",
     ),
     max_bins=Param(
-        [Interval(Integral, 2, None, closed="left")],
+        [integer(2)],
         """A feature with more values than this in a node is cut only at that many quantiles, since
         each cut costs two regressions.""",
     ),
@@ -45,7 +46,7 @@ _ROWS_A_COEFFICIENT = 3
         {MAX_LINEAR_FEATURES}. None takes them all. Splits may use any column.""",
     ),
     min_samples_leaf=Param(
-        [Interval(Integral, 1, None, closed="left"), Interval(Real, 0, 1, closed="neither"), None],
+        [integer(1), Interval(Real, 0, 1, closed="neither"), None],
         """The fewest rows in a leaf, as a count or as a share. None asks for three rows for each
         coefficient, and at least ten.""",
     ),
@@ -111,7 +112,7 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
             encode(matrix, schema.n_levels),
             Target("linear", y, linear=leaves),
             [Sample(root_seed(self.random_state), weight)],
-            make_rules(limits, schema, len(y) if weight is None else int(np.count_nonzero(weight))),
+            make_rules(limits, schema, count_rows(len(y), weight)),
         )
         self._tree = tree.replace(value=tree.value[:, :1].copy())
         self._leaf_models = tree.value[:, 1:].copy()  # lowest, highest, intercept, slopes
@@ -167,11 +168,11 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._lines()[0][np.argsort(self._tree.public_ids())]
+        return self._lines()[0][storage_order(self._tree)]
 
     @property
     def coef_(self) -> np.ndarray:
-        return self._lines()[1][np.argsort(self._tree.public_ids())]
+        return self._lines()[1][storage_order(self._tree)]
 
     @property
     def tree_(self) -> Any:

@@ -13,6 +13,7 @@ from skensemble._common.params import parameters
 from skensemble._common.schema import read_training
 from skensemble._common.targets import class_weights, read_labels, read_weights
 from skensemble._engine import Predictor, Sample, Target, Tree, encode, grow_multiway, inner_nodes
+from skensemble._engine.bags import count_rows
 from skensemble.tree._base import OneTree
 from skensemble.tree._members import describe_fit, engine_criterion, make_rules
 from skensemble.tree._outline import Condition, Outline, binary_outline
@@ -67,7 +68,7 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
             weight = multiply_weights(weight, factors)
         limits = self.get_params()
         del limits["class_weight"]
-        n_kept = len(codes) if weight is None else int(np.count_nonzero(weight))
+        n_kept = count_rows(len(codes), weight)
         criterion = engine_criterion(self.criterion)
         self._tree = grow_multiway(
             encode(matrix, schema.n_levels),

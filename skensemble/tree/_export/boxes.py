@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skensemble._common.compat import Interval, StrOptions
+from skensemble._common.compat import StrOptions
+from skensemble._common.params import integer
 from skensemble.tree._export.colors import node_colors
 from skensemble.tree._export.words import level_text, operand_text, printable, read_names, set_text
 from skensemble.tree._outline import Condition, Outline, Visit
@@ -21,7 +21,7 @@ _MOST_LEVELS = 12
 
 PICTURE_CONSTRAINTS = {
     "decision_tree": "no_validation",
-    "max_depth": [Interval(Integral, 0, None, closed="left"), None],
+    "max_depth": [integer(0), None],
     "feature_names": ["array-like", None],
     "class_names": ["array-like", "boolean", None],
     "label": [StrOptions({"all", "root", "none"})],
@@ -30,7 +30,7 @@ PICTURE_CONSTRAINTS = {
     "node_ids": ["boolean"],
     "proportion": ["boolean"],
     "rounded": ["boolean"],
-    "precision": [Interval(Integral, 0, None, closed="left"), None],
+    "precision": [integer(0), None],
     "fill_colors": ["array-like", None],
 }
 

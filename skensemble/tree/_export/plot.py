@@ -1,12 +1,12 @@
 """A tree as a matplotlib picture."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skensemble._common.compat import Interval, validate_params
+from skensemble._common.compat import validate_params
+from skensemble._common.params import integer
 from skensemble.tree._export.boxes import (
     PICTURE_CONSTRAINTS,
     Box,
@@ -25,7 +25,7 @@ _LINE_HEIGHT = 1.2  # matplotlib's, in units of the font size
     {
         **PICTURE_CONSTRAINTS,
         "ax": "no_validation",
-        "fontsize": [Interval(Integral, 0, None, closed="left"), None],
+        "fontsize": [integer(0), None],
     },
     prefer_skip_nested_validation=True,
 )

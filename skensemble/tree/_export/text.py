@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skensemble._common.compat import Interval, validate_params
+from skensemble._common.compat import validate_params
+from skensemble._common.params import integer
 from skensemble.tree._export.words import fixed_point, operand_text, printable, read_names
 from skensemble.tree._outline import Condition, Outline, outline_of
 
@@ -18,9 +18,9 @@ from skensemble.tree._outline import Condition, Outline, outline_of
         "decision_tree": "no_validation",
         "feature_names": ["array-like", None],
         "class_names": ["array-like", None],
-        "max_depth": [Interval(Integral, 0, None, closed="left"), None],
-        "spacing": [Interval(Integral, 1, None, closed="left")],
-        "decimals": [Interval(Integral, 0, None, closed="left"), None],
+        "max_depth": [integer(0), None],
+        "spacing": [integer(1)],
+        "decimals": [integer(0), None],
         "show_weights": ["boolean"],
     },
     prefer_skip_nested_validation=True,
@@ -73,8 +73,8 @@ def export_text(
     |   |--- class: high
     """
     outline = outline_of(decision_tree)
-    names = _feature_names(outline, feature_names)
-    classes = _class_names(outline, class_names)
+    names = read_feature_names(outline, feature_names)
+    classes = read_class_names(outline, class_names)
     lines = []
 
     def write(depth: int, text: str) -> None:
@@ -94,7 +94,7 @@ def export_text(
     return "".join(lines)
 
 
-def _feature_names(outline: Outline, names: ArrayLike | None) -> Sequence[str]:
+def read_feature_names(outline: Outline, names: ArrayLike | None) -> Sequence[str]:
     if names is None:
         numbered = (f"feature_{feature}" for feature in range(outline.n_features))
         return list(numbered if outline.feature_names is None else outline.feature_names)
@@ -106,7 +106,7 @@ def _feature_names(outline: Outline, names: ArrayLike | None) -> Sequence[str]:
     return given
 
 
-def _class_names(outline: Outline, names: ArrayLike | None) -> Sequence[Any] | None:
+def read_class_names(outline: Outline, names: ArrayLike | None) -> Sequence[Any] | None:
     """The names of each output's classes."""
     if names is None or outline.classes is None or len(outline.classes) > 1:
         return outline.classes
