@@ -107,7 +107,8 @@ def assemble(
                 lower, upper = (encoded.scales.value(column, code) for code in (low, threshold))
             threshold = between(lower, upper, gather(encoded.scales.resolution, column))
         if isinstance(encoded, RankedColumns) and encoded.any_categorical:
-            threshold = np.where(encoded.is_categorical[columns[kept]], np.nan, threshold)
+            by_level = gather(encoded.is_categorical, gather(columns, kept))
+            threshold = np.where(by_level, np.nan, threshold)
             n_listed = [len(splits.level_split) for splits in made]
             split = of_splits("level_split") + starts_of(a_layer).repeat(n_listed)
             place_of = np.full(len(parent), -1)

@@ -11,9 +11,10 @@ def child_bounds(bounds: Array, direction: Array, left: Array, right: Array) -> 
     A split on a constrained feature puts the mean of the two children's values between them.
     """
     lower, upper = bounds
-    middle = np.minimum(np.maximum(left / 2 + right / 2, lower), upper)
+    mean: Array = left / 2 + right / 2
+    middle: Array = np.maximum(mean, lower)
+    middle = np.minimum(middle, upper)
     rises, falls = direction > 0, direction < 0
-    return (
-        np.array([np.where(falls, middle, lower), np.where(rises, middle, upper)]),
-        np.array([np.where(rises, middle, lower), np.where(falls, middle, upper)]),
-    )
+    of_left = [np.where(falls, middle, lower), np.where(rises, middle, upper)]
+    of_right = [np.where(rises, middle, lower), np.where(falls, middle, upper)]
+    return np.array(of_left), np.array(of_right)

@@ -11,7 +11,15 @@ from skensemble._engine.encoding.columns import Columns
 from skensemble._engine.frontier import Frontier
 from skensemble._engine.grow import Batch
 from skensemble._engine.search import Splits
-from skensemble._engine.segments import Array, first_of_each, owners, ranges, sizes_of, where
+from skensemble._engine.segments import (
+    Array,
+    first_of_each,
+    gather,
+    owners,
+    ranges,
+    sizes_of,
+    where,
+)
 from skensemble._engine.task import Rules, Sample, Target
 from skensemble._engine.tree import Tree
 from skensemble._engine.weights import weighted_rows
@@ -55,7 +63,8 @@ class _MultiwayBatch(Batch):
         halved = where(by_level)
         split, code = self._first_halves(index[halved], feature[index[halved]])
         self.depth = np.tile(self.depth[index] + ~is_inner[index], 2)
-        self.testing = np.tile(np.where(by_level, feature[index], -1), 2)
+        testing = np.where(by_level, gather(feature, index), -1)
+        self.testing = np.tile(testing, 2)
         chosen = feature[index], low[index], high[index], missing_left[index]
         return Splits(index, *chosen, halved[split], code)
 

@@ -19,7 +19,8 @@ def survivors(gain: Array, left: Array, right: Array, by_depth: list[Array], alp
     worth = np.zeros(len(gain) + 1)  # the last element stands for "no split"
     for splits in reversed(by_depth):
         own = gain[splits] - alpha * (1 + _SLACK)
-        worth[splits] = np.maximum(own + worth[left[splits]] + worth[right[splits]], 0)
+        whole: Array = own + worth[left[splits]] + worth[right[splits]]
+        worth[splits] = np.maximum(whole, 0)
     survives = worth > 0
     for splits in by_depth:
         cut = splits[~survives[splits]]

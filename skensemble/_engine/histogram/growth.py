@@ -1,6 +1,7 @@
 """The bookkeeping of one tree that grows leaf by leaf."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Node:
     squares = 0.0  # the sum of its squared gradients, if there are wide categories
     label = 0  # what marks its rows, where cuts inside bins are searched
     levels: Array | None = None  # those that a category split sends left
-    gap: tuple[float, float] = (0.0, 0.0)  # the values on the two sides of an exact cut
+    gap: tuple[Any, Any] = (0.0, 0.0)  # the values on the two sides of an exact cut
     has_missing = True  # False if the node is known to have no missing value in its cut's column
 
     def __init__(self, rows: Rows, sums: Sums, depth: int) -> None:

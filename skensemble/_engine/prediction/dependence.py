@@ -76,12 +76,13 @@ class _Regions:
 def _descend(trees: Sequence[Tree], features: Array, regions: _Regions) -> Array:
     """Return (values, regions): the sum of each region's leaves, each times its share."""
     walker, weight = Walker(trees, None), np.concatenate([tree.weight for tree in trees])
-    node, region, share = walker.roots, np.zeros(len(trees), np.intp), np.ones(len(trees))
+    node, region = walker.roots, np.zeros_like(walker.roots)
+    share: Array = np.ones(len(trees))
     leaves = []
     while len(node):
-        is_leaf = walker.left[node] == node
-        leaves.append([each.compress(is_leaf) for each in (node, region, share)])
-        node, region, share = (each.compress(~is_leaf) for each in (node, region, share))
+        ends, moving = where(walker.left[node] == node), where(walker.left[node] != node)
+        leaves.append([gather(each, ends) for each in (node, region, share)])
+        node, region, share = (gather(each, moving) for each in (node, region, share))
         children, column = walker.left[node] + np.arange(2)[:, None], walker.column[node]
         sides = np.array([region, region])
         shares = gather(weight, children) / gather(weight, node) * share

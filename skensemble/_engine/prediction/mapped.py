@@ -74,7 +74,10 @@ class MappedPredictor(Predictor):
             has_missing, trees_a_walk = bool(np.isnan(block.min())), max(1, LANES // len(block))
             for first in range(0, len(self.trees), trees_a_walk):
                 roots = self._roots[trees := slice(first, first + trees_a_walk)]
-                lanes = roots.repeat(len(block)), row_offsets(*block.shape, len(roots))
+                lanes = (
+                    roots.repeat(len(block)),
+                    row_offsets(len(block), block.shape[1], len(roots)),
+                )
                 nodes = follow(partial(self._advance, block, has_missing), *lanes)
                 yield rows, trees, nodes.reshape(len(roots), -1)
 

@@ -49,7 +49,8 @@ class Predictor:
         leaves = np.empty((len(self.trees), X.shape[0]), np.intp)
         for rows, trees, nodes, masks in self._ends(X):
             nodes = nodes if masks is None else gather(masks.node_of_slot, nodes)
-            np.subtract(nodes, self._walker.roots[trees, None], out=leaves[trees, rows])
+            roots, own = self._walker.roots[trees, None], leaves[trees, rows]
+            np.subtract(nodes, roots, out=own)
         return leaves.T
 
     def total(self, X: Matrix) -> Array:
@@ -127,9 +128,7 @@ class Predictor:
             ranked = self._ranked = self._ranked or RankedWalker(walker)
         for rows, block in dense_blocks(X, len(self.trees)):
             has_missing = bool(np.isnan(block.min()))
-            walk, by_column = walker.walk, None
-            if ranked is not None:
-                walk, block = ranked.walk, ranked.ranks(block, has_missing)
+            block, by_column = ranked.ranks(block, has_missing) if ranked else block, None
             for group, masks in groups:
                 if masks is not None:
                     if by_column is None:
@@ -141,7 +140,7 @@ class Predictor:
                 trees_a_walk = self._whole_turns(LANES // len(block))
                 for first in range(group.start, group.stop, trees_a_walk):
                     trees = slice(first, min(first + trees_a_walk, group.stop))
-                    yield rows, trees, walk(block, trees, has_missing), None
+                    yield rows, trees, (ranked or walker).walk(block, trees, has_missing), None
 
 
 def dense_blocks(X: Matrix, n_trees: int) -> Iterator[tuple[slice, Array]]:

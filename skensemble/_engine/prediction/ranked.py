@@ -61,11 +61,11 @@ class RankedWalker:
         ranks <<= self._rank_shift
         return ranks
 
-    def walk(self, ranks: Array, trees: slice, has_missing: bool) -> Array:
-        """As `Walker.walk`."""
+    def walk(self, block: Array, trees: slice, has_missing: bool) -> Array:
+        """As `Walker.walk`, for a block of `ranks`."""
         roots = self._walker.roots[trees]
-        advance = partial(self._advance, ranks, (self._second << has_missing) - 1)
-        lanes = roots.repeat(len(ranks)), row_offsets(*ranks.shape, len(roots))
+        advance = partial(self._advance, block, (self._second << has_missing) - 1)
+        lanes = roots.repeat(len(block)), row_offsets(len(block), block.shape[1], len(roots))
         return follow(advance, *lanes, depth=self._walker.shallow_depth).reshape(len(roots), -1)
 
     def _advance(self, ranks: Array, column_mask: int, node: Array, offset: Array) -> Array:

@@ -150,7 +150,7 @@ class Walker:
         else:
             node = roots.repeat(len(block))
         advance = partial(self.advance, block, has_missing)
-        offset = row_offsets(*block.shape, len(roots))
+        offset = row_offsets(len(block), block.shape[1], len(roots))
         return follow(advance, node, offset, depth=depth).reshape(len(roots), -1)
 
     def advance(self, block: Array, has_missing: bool, node: Array, offset: Array) -> Array:

@@ -164,7 +164,7 @@ class Block:
 def _best(cuts: Cuts, score: Array, valid: Array | None) -> Array:
     """Return each node's best score, having set those of invalid cuts to zero."""
     if valid is not None:
-        bits = score.view(np.int64 if score.itemsize == 8 else np.int32)
+        bits: Array = score.view(np.int64 if score.itemsize == 8 else np.int32)
         bits *= valid  # unlike a product of floats, this also clears NaN and inf
     return cuts.best(score)
 

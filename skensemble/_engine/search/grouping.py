@@ -46,7 +46,7 @@ def group_nodes(
     index, costs = gather(index, order), gather(costs, order)
     least = 0 if isinstance(encoded, SparseColumns) else _LEAST_ROWS * n_slots
     for start, stop in pairwise([*first_of_each(gather(groups, order)).tolist(), len(index)]):
-        layout = int(layouts[order[start]])
+        layout = layouts.item(order.item(start))
         # Beside its words, an element has a code and a key.
         budget = 3 * tuning.BLOCK // (2 + criterion.n_words(layout))
         for part in chunks(costs[start:stop], max(budget, least)):
