@@ -100,7 +100,7 @@ def test_special_routes_reach_the_same_leaves(
 @pytest.mark.parametrize("features", [[], [0], [1], [2, 0], [0, 1, 2]])
 def test_partial_dependence_is_the_weighted_descent(features, monkeypatch):
     trees, X = make_trees(40, 5), make_data(np.random.default_rng(1), 25)
-    monkeypatch.setattr(dependence, "_NODES_AT_ONCE", 170)
+    monkeypatch.setattr(dependence, "_BYTES_AT_ONCE", 35_000)
     monkeypatch.setattr(dependence, "_CELLS_AT_ONCE", 300)
 
     def descend(tree, node, row):

@@ -1,5 +1,7 @@
 """Every route finds the split that an exhaustive search finds, and all grow the same tree."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -140,3 +142,29 @@ def test_dense_and_sparse_agree_where_a_wide_category_earns_nothing():
     )
     for pair in zip(dense, stored, strict=True):
         assert_same_tree(*pair)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize("weights", ["heavy counts", "real"])
+def test_many_classes_take_memory_by_the_row(criterion, weights):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(6000, 2)), rng.integers(0, 400, (6000, 1))
+    weight = rng.integers(1, 255, 6000) if weights == "heavy counts" else rng.uniform(1, 9, 6000)
+    columns, rules = encode(X, np.zeros(2)), Rules(max_depth=1, min_samples_leaf=2)
+    tracemalloc.start()
+    (tree,) = grow(columns, Target(criterion, y, (400,)), [Sample(0, weight)], rules)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6000 * 400 * 4
+
+    def risks(by_class):
+        shares = by_class / by_class.sum(axis=1, keepdims=True)
+        loss = 1 - shares if criterion == "gini" else -np.log2(shares + (shares == 0))
+        return (by_class * loss).sum(axis=1)
+
+    by_row = np.eye(400)[y[:, 0]] * weight[:, None]
+    sides = (by_row[x.argsort()] for x in X.T)
+    best = min(
+        (risks(own.cumsum(0))[1:-2] + risks(own[::-1].cumsum(0))[-3:0:-1]).min() for own in sides
+    )
+    assert (tree.weight * tree.impurity)[1:].sum() == pytest.approx(best, rel=1e-11)

@@ -187,3 +187,14 @@ def test_default_threads_obey_their_surroundings(monkeypatch):
         assert (n_threads(None), n_threads(3)) == (1, 3)
     workers = joblib.Parallel(2, backend="threading")
     assert workers(joblib.delayed(n_threads)(None) for _ in range(2)) == [1, 1]
+
+
+def test_rounded_sums_leave_no_false_step_under_constraints():
+    X = np.random.default_rng(3).normal(size=(30_000, 5))
+    X[:, 4] = X[:, 4] > 0
+    y = X[:, 0] + np.sin(3 * X[:, 1]) + X[:, 2] * X[:, 3] + 1e7 * X[:, 4]
+    model = HistGradientBoostingRegressor(
+        learning_rate=0.3, early_stopping=False, monotonic_cst=[1, 0, 0, 0, 1]
+    )
+    # scikit-learn reaches 0.03, and bounds from the rounded sums give 4.
+    assert np.mean((model.fit(X, y).predict(X) - y) ** 2) < 0.1

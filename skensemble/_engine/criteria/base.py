@@ -49,6 +49,10 @@ class Scorer(ABC):
 
     is_dear = True  # whether scoring a place costs more than picking it out of a grid
 
+    @property
+    def n_kinds(self) -> int:
+        return self.table.shape[1]
+
     def labels(self, kinds: Array) -> Array | None:
         """Return the class behind columns of `table`, if the score is strictly convex and dear."""
         return None

@@ -17,8 +17,9 @@ from skensemble._engine.segments import Array, gather, owners
 if TYPE_CHECKING:
     from skensemble._engine.criteria.classes import ClassCriterion
 
-# From this many classes in a node, a running sum is cheaper than a term for each.
-MANY_CLASSES = {"gini": 17, "entropy": 6}
+# From this many classes in a node, a running sum is cheaper than a term for each. Real weights
+# take a word for each class, and need half as many.
+MANY_CLASSES = {"gini": 17, "entropy": 7}
 
 
 def _pack(counts: Array, counter_bytes: int) -> Array:
@@ -30,11 +31,10 @@ def _pack(counts: Array, counter_bytes: int) -> Array:
 
 
 @lru_cache(maxsize=32)
-def _counter_table(n_classes: int, counter_bytes: int, count_bits: int) -> tuple[Array, Array]:
-    """Return the words of each kind, and the one of them that is not zero."""
+def _counter_table(n_classes: int, counter_bytes: int, count_bits: int) -> Array:
+    """Return the words of each kind."""
     one_each = _pack(np.eye(n_classes, dtype=np.uint8), counter_bytes)
-    table = (one_each[:, :, None] * np.arange(1 << count_bits)).reshape(len(one_each), -1)
-    return table, table.sum(axis=0)
+    return (one_each[:, :, None] * np.arange(1 << count_bits)).reshape(len(one_each), -1)
 
 
 class _ClassScorer(Scorer):
@@ -43,6 +43,19 @@ class _ClassScorer(Scorer):
     criterion: "ClassCriterion"
     parent_risk: Array
     unit: Array | None = None
+
+    @abstractmethod
+    def _class_words(self) -> Array: ...
+
+    @cached_property
+    def table(self) -> Array:  # type: ignore[override]
+        """Made only if a route asks for it, since it grows with the number of classes."""
+        words = self._class_words()
+        counts_rows = len(self.totals) > len(words)
+        return np.concatenate([words, np.ones_like(words[:1])]) if counts_rows else words
+
+    def count_rows(self, sizes: Array) -> None:
+        self.totals = np.concatenate([self.totals, sizes[None]])
 
     @abstractmethod
     def decode(self, words: Array) -> Array:
@@ -87,29 +100,36 @@ class CountScorer(_ClassScorer):
     ) -> None:
         self.criterion, self.kinds, self._bytes = criterion, kinds, counter_bytes
         self._n_classes, self.totals = counts.shape[1], _pack(counts, counter_bytes)
-        self.table, self._nonzero = _counter_table(
-            self._n_classes, counter_bytes, criterion.count_bits
-        )
-        self._n_words, self._labels = len(self.table), labels
+        self._n_words, self._labels = len(self.totals), labels
         self._counts, self._total_count = counts, total
         self.set_risk(impurity * total)
 
+    @property
+    def n_kinds(self) -> int:
+        return int(self._n_classes << self.criterion.count_bits)
+
+    def _class_words(self) -> Array:
+        return _counter_table(self._n_classes, self._bytes, self.criterion.count_bits)
+
+    def _of_kinds(self) -> tuple[Array, Array]:
+        """Return the class and the count that each kind stands for."""
+        return np.divmod(np.arange(self.n_kinds), 1 << self.criterion.count_bits)
+
     def only_word(self) -> tuple[Array, Array] | None:
-        if not 1 < self._n_words == len(self.table):
+        if not 1 < self._n_words == len(self.totals):
             return None
         assert self.kinds is not None
-        return self._labels // (8 // self._bytes), gather(self._nonzero, self.kinds)
+        (label, count), a_word = self._of_kinds(), 8 // self._bytes
+        one_each = _counter_table(a_word, self._bytes, 1)[0, 1::2]
+        return self._labels // a_word, gather(gather(one_each, label % a_word) * count, self.kinds)
 
     def labels(self, kinds: Array) -> Array | None:
         return kinds >> self.criterion.count_bits if self.criterion.is_strictly_convex else None
 
     def for_sorted_rows(self) -> RunningScorer | None:
-        name, count_bits = self.criterion.name, self.criterion.count_bits
-        has_few = self._n_classes < MANY_CLASSES.get(name, inf)
-        # Its table of terms must be small beside the rows.
-        if has_few or self._total_count.max() > 4 * len(self._labels):
+        if self._n_classes < MANY_CLASSES.get(self.criterion.name, inf):
             return None
-        return RunningScorer(name, self._counts, count_bits, self.risk)
+        return RunningScorer(self.criterion.name, self._of_kinds(), self._counts, None)
 
     def decode(self, words: Array, real: type = np.float64) -> Array:
         counters = np.ascontiguousarray(words[: self._n_words]).view(f"u{self._bytes}")
@@ -192,8 +212,17 @@ class RealScorer(_ClassScorer):
             score = score + _squares(weights) / weights.sum(axis=0)
         return score * 2.0**-61
 
-    @cached_property
-    def table(self) -> Array:  # type: ignore[override]
+    def for_sorted_rows(self) -> RunningScorer | None:
+        name, limbs = self.criterion.name, self._limbs
+        if not self.criterion.is_single or 2 * self._n_classes < MANY_CLASSES.get(name, inf):
+            return None
+        # The terms are rounded, which a side of almost no weight or an almost pure node would feel.
+        if len(limbs) > 1 or limbs.min() < 2**36 or self.risk.min() < 1e-3:
+            return None
+        totals = self.totals[: self._n_classes].T
+        return RunningScorer(name, (self._labels[0], limbs[0]), totals, self.unit)
+
+    def _class_words(self) -> Array:
         is_label = (self._labels[:, None] == np.arange(self._n_classes)[:, None]).any(axis=0)
         return (self._limbs[:, None] * is_label).reshape(-1, is_label.shape[1])
 

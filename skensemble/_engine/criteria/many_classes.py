@@ -4,44 +4,66 @@ Gini impurity and entropy depend on the classes only through a sum of one term e
 moves to the left changes one term on either side, by what its class's count so far tells.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from skensemble._engine.criteria.base import Scorer, Spread
 from skensemble._engine.frontier import Nodes
 from skensemble._engine.segments import Array, gather, narrowest, segment_cumsum
 
+_TABLED = 1 << 15  # the terms of lighter nodes are looked up
+
 
 class RunningScorer(Scorer):
-    """The words are the sum of terms on the left, its change on the right, weight and rows."""
+    """The words are the sum of terms on the left, its change on the right, weight and rows.
 
-    def __init__(self, criterion: str, counts: Array, count_bits: int, risk: Array) -> None:
-        self._is_gini, self._counts, self._count_bits = criterion == "gini", counts, count_bits
-        self.risk, self._weight = risk, counts.sum(axis=1)
-        every = np.arange(self._weight.max() + 1)
-        self._term, self._unit = every * every, 1.0
-        if not self._is_gini:
-            term = every * np.log2(np.maximum(every, 1))
-            self._unit = 2.0 ** (int(np.frexp(term[-1])[1]) - 61)
-            self._term = np.rint(term / self._unit).astype(np.int64)
-        self._terms = gather(self._term, counts).sum(axis=1)
+    `rows` holds the class and the whole weight of each column of the `table` that it stands in for,
+    and `totals` the (nodes, classes) weights. Real weights come with their nodes' `unit`.
+    """
 
-    def accumulate(self, kinds: Array, nodes: Nodes) -> Array:
-        """Return the words of all prefixes of the (slots, rows) kinds."""
-        n_nodes, n_classes = self._counts.shape
-        words = np.ones((4, *kinds.shape), np.int64)
-        weight = np.bitwise_and(kinds, (1 << self._count_bits) - 1, words[2])
-        labels = kinds >> self._count_bits
-        by_class = labels.astype(narrowest(n_classes - 1)).argsort(kind="stable")
-        by_class += np.arange(0, kinds.size, kinds.shape[1])[:, None]
-        # The weight of all rows up to this one, if they were taken class by class.
-        through = np.empty_like(kinds)
-        through.ravel()[by_class] = gather(weight, by_class).cumsum(axis=1)
-        ends = self._counts.T.cumsum().reshape(n_classes, n_nodes).T.copy()
-        labels += nodes.spread(np.arange(0, ends.size, n_classes))
-        on_left = through - gather(ends - self._counts, labels)
-        on_right = gather(ends, labels) - through
-        np.subtract(gather(self._term, on_left), gather(self._term, on_left - weight), words[0])
-        np.subtract(gather(self._term, on_right), gather(self._term, on_right + weight), words[1])
+    def __init__(
+        self, criterion: str, rows: tuple[Array, Array], totals: Array, unit: Array | None
+    ) -> None:
+        self._is_gini, self._rows, self._by_class = criterion == "gini", rows, totals
+        self._weight, self._unit = totals.sum(axis=1), unit
+        self._scale = 1.0 if unit is None else 2.0**-61  # from whole weights to those of the score
+        most = int(self._weight.max())
+        self._term_unit = 2.0 ** (most.bit_length() + 6 - 62)  # a logarithm adds up to six bits
+        self._term: Callable[[Array], Array] = self._compute_terms
+        if most < _TABLED:
+            self._term = partial(gather, self._compute_terms(np.arange(most + 1)))
+        self._terms = self._term(totals).sum(axis=1)
+
+    def _compute_terms(self, weight: Array) -> Array:
+        if self._is_gini and self._unit is None:
+            return weight * weight
+        terms = weight.astype(np.float64)
+        terms *= (
+            terms * self._scale
+            if self._is_gini
+            else np.log2(np.maximum(terms, 1)) / self._term_unit
+        )
+        return np.rint(terms, out=terms).astype(np.int64)
+
+    def accumulate(self, source: Array, nodes: Nodes) -> Array:
+        """Return the words of all prefixes of the sorted (slots, rows) columns of the table."""
+        n_nodes, n_classes = self._by_class.shape
+        words = np.ones((4, *source.shape), np.int64)
+        labels = gather(self._rows[0].astype(narrowest(n_classes - 1)), source)
+        weight = self._rows[1].take(source, None, words[2], "wrap")
+        order = labels.argsort(kind="stable")
+        order += np.arange(0, source.size, source.shape[1])[:, None]
+        # The weight up to each row, were all taken class by class. Overflow cancels in differences.
+        through = np.empty_like(weight)
+        through.ravel()[order] = gather(weight, order).cumsum(axis=1)
+        ends = self._by_class.T.cumsum().reshape(n_classes, n_nodes).T.copy()
+        cells = labels + nodes.spread(np.arange(0, ends.size, n_classes))
+        on_left = through - gather(ends - self._by_class, cells)
+        on_right = gather(ends, cells) - through
+        np.subtract(self._term(on_left), self._term(on_left - weight), words[0])
+        np.subtract(self._term(on_right), self._term(on_right + weight), words[1])
         self.totals = np.array([self._terms, -self._terms, self._weight, nodes.sizes])
         return segment_cumsum(words, nodes.starts, self.totals[:, None])
 
@@ -51,9 +73,12 @@ class RunningScorer(Scorer):
         if self._is_gini:
             score = left / n_left + (cuts.spread(self._terms) + change) / n_right
             return np.asarray(score - cuts.spread(self._terms / self._weight))
-        gain = left + change + cuts.spread(gather(self._term, self._weight))
-        gain -= gather(self._term, n_left) + gather(self._term, n_right)
-        return np.asarray(gain * self._unit)
+        gain = left + change + cuts.spread(self._term(self._weight))
+        gain -= self._term(n_left) + self._term(n_right)
+        return np.asarray(gain * (self._term_unit * self._scale))
 
     def describe(self, words: Array, cuts: Spread) -> tuple[Array, Array]:
-        return words[2], np.zeros((0, *words.shape[1:]))
+        weight = (
+            words[2] if self._unit is None else words[2] * cuts.spread(self._unit * self._scale)
+        )
+        return weight, np.zeros((0, *words.shape[1:]))

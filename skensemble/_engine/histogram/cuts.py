@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from skensemble._engine.histogram.layout import Layout
+from skensemble._engine.monotonic import child_bounds
 from skensemble._engine.search.categories import chance_freedom, level_order_keys
 from skensemble._engine.segments import Array, gather
 
@@ -17,6 +18,7 @@ from skensemble._engine.segments import Array, gather
 _TIE = 1e-9
 UNBOUNDED = (-np.inf, np.inf)
 
+Bounds = tuple[float, float]
 Sums = Sequence[float]  # gradient, hessian and count, in the units of the words
 
 
@@ -29,7 +31,7 @@ class Limits:
     min_hessian: float
     is_allowed: Array | None = None  # (cells,)
     direction: Array | None = None  # (cells,) monotonic constraints
-    bounds: tuple[float, float] = UNBOUNDED
+    bounds: Bounds = UNBOUNDED
 
 
 @dataclass(eq=False, slots=True)
@@ -97,9 +99,9 @@ def cut_gains(left: Array, totals: Sums, limits: Limits) -> Array:
     if limits.l2:  # the node itself pays the penalty only once
         gain -= g * g / both * (limits.l2 / (h + limits.l2))
     if limits.direction is not None:
-        left_step, left_loss = bounded_steps(g_left, h_left, limits.bounds)
-        right_step, right_loss = bounded_steps(g - g_left, h_right, limits.bounds)
-        gain -= left_loss + right_loss - float(bounded_steps(g, h + limits.l2, limits.bounds)[1])
+        left_step, left_loss = _bounded_steps(g_left, h_left, limits.bounds)
+        right_step, right_loss = _bounded_steps(g - g_left, h_right, limits.bounds)
+        gain -= left_loss + right_loss - float(_bounded_steps(g, h + limits.l2, limits.bounds)[1])
         right_step -= left_step
         valid &= (right_step != 0) & (right_step * limits.direction >= 0)
     bits = gain.view(np.int32 if gain.itemsize == 4 else np.int64)
@@ -107,7 +109,16 @@ def cut_gains(left: Array, totals: Sums, limits: Limits) -> Array:
     return np.asarray(gain)
 
 
-def bounded_steps(gradient: Any, hessian: Any, bounds: tuple[float, float]) -> tuple[Any, Any]:
+def split_bounds(bounds: Bounds, direction: Any, left: Sums, right: Sums) -> tuple[Bounds, Bounds]:
+    """Return the bounds of two children, given their gradients and penalized hessians."""
+    if not direction:
+        return bounds, bounds
+    steps = (_bounded_steps(g, h, bounds)[0] for g, h in (left, right))
+    of_left, of_right = child_bounds(np.array(bounds), direction, *steps)
+    return tuple(of_left.tolist()), tuple(of_right.tolist())
+
+
+def _bounded_steps(gradient: Any, hessian: Any, bounds: Bounds) -> tuple[Any, Any]:
     """Return the best steps within bounds, and how much gain the bounds take from them."""
     free = -gradient / hessian
     if bounds == UNBOUNDED:

@@ -8,10 +8,9 @@ import numpy as np
 
 from skensemble._engine.best_first import rounded
 from skensemble._engine.histogram.bins import Rows, of_rows
-from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, bounded_steps
+from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, split_bounds
 from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.words import Words
-from skensemble._engine.monotonic import child_bounds
 from skensemble._engine.search.categories import lists_left
 from skensemble._engine.segments import Array, gather
 
@@ -122,12 +121,9 @@ class Grower:
             is_kept = rules.interactions[:, self.cells.feature[column]]
             left.groups = right.groups = node.groups & is_kept
         if rules.monotonic is not None:
-            left.bounds = right.bounds = node.bounds
-            if direction := rules.monotonic[self.cells.feature[column]]:
-                sums = ((side.sums[0], side.sums[1] + self.limits.l2) for side in (left, right))
-                values = (bounded_steps(*own, node.bounds)[0] for own in sums)
-                own = child_bounds(np.array(node.bounds), direction, *values)
-                left.bounds, right.bounds = (tuple(pair.tolist()) for pair in own)
+            sums = ((side.sums[0], side.sums[1] + self.limits.l2) for side in (left, right))
+            direction = rules.monotonic[self.cells.feature[column]]
+            left.bounds, right.bounds = split_bounds(node.bounds, direction, *sums)
         return left, right
 
     def _sides(self, node: Node, column: int) -> tuple[Array, Array]:

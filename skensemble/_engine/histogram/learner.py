@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from skensemble._engine.histogram.bins import Rows, bin_columns
+from skensemble._engine.histogram.cuts import UNBOUNDED, split_bounds
 from skensemble._engine.histogram.grower import Grower
 from skensemble._engine.histogram.growth import Growth
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.sums import Summer
-from skensemble._engine.histogram.words import TIGHT_ROWS, Words, pack
+from skensemble._engine.histogram.words import TIGHT_ROWS, pack
 from skensemble._engine.segments import Array, gather, search_settings, where
 from skensemble._engine.task import Fit, Matrix, Rules
 from skensemble._engine.weights import as_counts
@@ -119,7 +120,7 @@ class HistogramLearner(Binned):
         active = slice(None) if isinstance(rows, range) else rows[: self._n_active]
         words = pack(*searched, active, self._may_be_tight)
         growth = Grower(self, words, searched[0], min_hessian, seed).grow(rows, self._n_active)
-        return self._fit(growth, words, gradient, hessian)
+        return self._fit(growth, gradient, hessian)
 
     def _is_astray(self, gradient: Array, hessian: Array) -> bool:
         """Tell whether small hessians mark rows that are confidently wrong, not fitted already.
@@ -129,7 +130,7 @@ class HistogramLearner(Binned):
         counts = True if self._weight is None else self._weight[::7] >= self._typical
         return bool(((np.abs(gradient) - 20 * hessian) * counts).sum() > 0)
 
-    def _fit(self, growth: Growth, words: Words, gradient: Array, hessian: Array | None) -> Fit:
+    def _fit(self, growth: Growth, gradient: Array, hessian: Array | None) -> Fit:
         """Give the nodes their values, from float64 sums and not from the words."""
         rules, leaves = self.rules, growth.leaves
 
@@ -143,9 +144,19 @@ class HistogramLearner(Binned):
         h = np.maximum(h + rules.l2, np.finfo(np.float64).tiny)
         value = -g / h
         if rules.monotonic is not None:
-            bounds = np.array([node.bounds for node in growth.nodes]).T
-            value = value.clip(*(bounds * words.gradient_unit / words.hessian_unit))
+            value = value.clip(*self._bounds(growth, rules.monotonic, g, h))
         value = np.minimum(np.maximum(value, -rules.max_step), rules.max_step)
         impurity = value * (2 * g + h * value) / weight
         tree = growth.tree(self.bins.cells, self.layout, (weight, impurity, value[:, None]))
         return Fit(tree, growth.leaf_of_row())
+
+    def _bounds(self, growth: Growth, monotonic: Array, g: Array, h: Array) -> Array:
+        """Return the (2, nodes) bounds that the true sums set.
+
+        Those of the search are off by its rounding, and later trees could not undo such a step.
+        """
+        bounds, sums = [UNBOUNDED], list(zip(g.tolist(), h.tolist(), strict=True))
+        for place in growth.parents:
+            direction = monotonic[self.layout.feature[growth.nodes[place].cut.cell]]
+            bounds += split_bounds(bounds[place], direction, *sums[len(bounds) : len(bounds) + 2])
+        return np.array(bounds).T

@@ -12,7 +12,7 @@ from skensemble._engine.prediction.walk import Walker
 from skensemble._engine.segments import Array, gather, starts_of, where
 from skensemble._engine.tree import Tree
 
-_NODES_AT_ONCE = 1 << 18
+_BYTES_AT_ONCE, _BYTES_A_NODE = 1 << 25, 128  # a node may hold one more for each value of the grid
 _CELLS_AT_ONCE = 1 << 20  # regions x points
 
 
@@ -21,7 +21,8 @@ def partial_dependence(trees: Sequence[Tree], grid: Array, features: Array) -> A
     axes = [np.unique(column, return_inverse=True) for column in np.asarray(grid, np.float64).T]
     places = np.array([place for _, place in axes], np.intp).reshape(len(axes), len(grid))
     total = np.zeros((len(grid), trees[0].n_values))
-    at_once = max(1, _NODES_AT_ONCE // max(tree.n_nodes for tree in trees))
+    a_node = _BYTES_A_NODE + sum(len(values) for values, _ in axes)
+    at_once = max(1, _BYTES_AT_ONCE // (a_node * max(tree.n_nodes for tree in trees)))
     for first in range(0, len(trees), at_once):
         regions = _Regions([values for values, _ in axes])
         total += regions.at_points(

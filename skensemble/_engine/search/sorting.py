@@ -106,7 +106,7 @@ def _sort_rows(block: Block, codes: Array, code_bits: int) -> tuple[Array, Array
         first = nodes.spread(nodes.starts)
         payload, n_payloads = np.arange(n_rows) - first, int(nodes.sizes.max())
     else:
-        payload, n_payloads = kinds, block.scorer.table.shape[1]
+        payload, n_payloads = kinds, block.scorer.n_kinds
     payload_bits = (n_payloads - 1).bit_length()
     node_bits = 32 - code_bits - payload_bits
     dtype: type[np.unsignedinteger] = np.uint32
