@@ -117,10 +117,11 @@ def test_an_outlier_does_not_erase_the_other_gradients():
     np.testing.assert_allclose(tree.value[leaves, 0], -gradient[0])
 
 
-def test_skipping_the_usual_bins_changes_no_tree():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_skipping_the_usual_bins_changes_no_tree(sign):
     rng = np.random.default_rng(0)
     X = np.column_stack(
-        [np.eye(9)[rng.integers(0, 9, 500)], 1 - np.eye(6)[rng.integers(0, 6, 500)]]
+        [np.eye(9)[rng.integers(0, 9, 500)], 1 + sign * np.eye(6)[rng.integers(0, 6, 500)]]
     )
     X[rng.random(X.shape) < 0.01] = np.nan
     gradient = rng.normal(size=(1, 500))

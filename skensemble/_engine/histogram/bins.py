@@ -26,8 +26,8 @@ class DenseBins:
     def __init__(self, cells: Cells, bins: Array) -> None:
         self.cells, self._by_column = cells, bins
         n_columns, n_rows = bins.shape
-        probe = np.sort(bins[:, :: max(1, n_rows // 61)].astype(np.intp), axis=1)
-        usual = probe[:, probe.shape[1] // 2, None].astype(bins.dtype)
+        probe = bins[:, :: max(1, n_rows // 61)].astype(np.intp)
+        usual = np.sort(probe, axis=1)[:, probe.shape[1] // 2, None].astype(bins.dtype)
         parts = [slice(start, start + 4096) for start in range(0, n_rows, 4096)]
         width = n_columns
         if (probe != usual).sum(axis=0).max() <= _WORTH_SKIPPING * n_columns:
