@@ -77,6 +77,7 @@ def test_special_routes_reach_the_same_leaves(
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 5)).round(2) * (rng.random((900, 5)) < 0.6)
     X[:, 1] = rng.integers(0, 70, len(X))
+    X[:450, 1] %= 50
     X[:450][rng.random((450, 5)) < 0.1] = np.nan
     target = Target("squared_error", rng.normal(size=(450, 1)))
     columns = encode(X[:450], np.array([0, 70 * has_levels, 0, 0, 0]))
@@ -88,13 +89,13 @@ def test_special_routes_reach_the_same_leaves(
     X[-2, trees[0].feature[0]] = np.nan_to_num(trees[0].threshold[0], posinf=0)
     monkeypatch.setattr(predict, "_MASKS_FROM_ROWS", 10**9)
     monkeypatch.setattr(predict, "_RANKS_FROM_ROWS", 0)
-    monkeypatch.setattr(predict, "ranking_pays", lambda walker, *_: walker.sets is None)
+    monkeypatch.setattr(predict, "ranking_pays", lambda *_: True)
     monkeypatch.setattr(predict, "chains_pay", lambda *_: True)
     monkeypatch.setattr(chains, "_LANES", 500)
     predictor = Predictor(trees)
     leaves = predictor.leaves(X if route == "ranked" else sparse.csr_array(X))
     np.testing.assert_array_equal(leaves.T, [oracle.leaves(tree, X) for tree in trees])
-    assert getattr(predictor, f"_{route}") or (route == "ranked" and has_levels)
+    assert getattr(predictor, f"_{route}")
 
 
 @pytest.mark.parametrize("features", [[], [0], [1], [2, 0], [0, 1, 2]])

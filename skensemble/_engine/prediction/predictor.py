@@ -12,12 +12,13 @@ from skensemble._engine.prediction.paths import paths_to
 from skensemble._engine.prediction.ranked import RankedWalker, ranking_pays
 from skensemble._engine.prediction.walk import Walker
 from skensemble._engine.segments import Array, gather, owners
+from skensemble._engine.storage import narrow
 from skensemble._engine.task import Matrix
 from skensemble._engine.tree import Tree
 
 LANES = 1 << 15  # rows x trees that are walked together
 _BLOCK_ROWS, _CACHED = 1 << 12, 1 << 17  # few trees get more rows, up to so many elements
-_DENSE_BLOCK = 1 << 21  # elements of sparse input that are made dense at a time
+_DENSE_BLOCK = 1 << 22  # elements of sparse input that are made dense at a time
 _MASKED_TREES = 256  # that share tables
 _MASKS_FROM_ROWS, _RANKS_FROM_ROWS = 256, 2000  # fewer do not repay the calls for each column
 _CHAINS_FROM_LANES = 2000
@@ -154,11 +155,12 @@ def dense_blocks(X: Matrix, n_trees: int) -> Iterator[tuple[slice, Array]]:
     X = X.tocsr()
     n_rows, n_columns = X.shape
     height = max(1, min(_DENSE_BLOCK // n_columns, _BLOCK_ROWS, n_rows))
-    buffer = np.zeros((height, n_columns), X.dtype)
+    values = narrow(X.data)  # word counts fit a byte, and the rows then stay in cache
+    buffer = np.zeros((height, n_columns), values.dtype)
     for first in range(0, n_rows, height):
         edges = X.indptr[first : first + height + 1]
         stored = slice(edges[0], edges[-1])
         places = owners(np.diff(edges)) * n_columns + X.indices[stored]
-        buffer.ravel()[places] = X.data[stored]
+        buffer.ravel()[places] = values[stored]
         yield slice(first, first + height), buffer[: len(edges) - 1]
         buffer.ravel()[places] = 0
