@@ -12,6 +12,10 @@ from skensemble._engine.prediction.predictor import Predictor
 from skensemble._engine.segments import Array
 from skensemble._engine.task import Fit, Matrix, Rules, Sample, Target
 
+# By depth, the trees of a round share their NumPy calls. That beats histograms up to this many
+# values for each tree after the second, and this many in all.
+_SMALL_A_TREE, _SMALL = 3000, 50_000
+
 
 class ExactLearner:
     def __init__(
@@ -30,12 +34,13 @@ class ExactLearner:
             criterion == "gini" and n_classes == (2,) and not rules.min_impurity_decrease
         )
         is_variance = criterion == "squared_error" or self._is_gini
-        is_shallow = is_variance and splitter == "best" and suits(X, rules)
-        self._shallow = ShallowLearner(X, n_levels, rules) if is_shallow else None
+        self._is_shallow = is_variance and splitter == "best" and suits(X, rules)
 
     def grow(self, y: Array, weight: Array | None, seeds: Sequence[int]) -> list[Fit]:
         """Grow one tree for each row of `y`, which is (trees, rows)."""
-        if self._shallow is None:
+        n_values = self._X.shape[0] * self._X.shape[1]
+        is_small = n_values <= min(_SMALL_A_TREE * (len(y) - 2), _SMALL)
+        if is_small or not self._is_shallow:
             return self._grow_by_depth(y, weight, seeds)
         fits = []
         for number, fit in enumerate(self._shallow.grow(y, weight)):
@@ -48,6 +53,10 @@ class ExactLearner:
                 fit = Fit(fit.tree.replace(value=value, impurity=impurity), fit.leaves)
             fits.append(fit)
         return fits
+
+    @cached_property
+    def _shallow(self) -> ShallowLearner:
+        return ShallowLearner(self._X, self._n_levels, self._rules)
 
     @cached_property
     def _columns(self) -> Columns:

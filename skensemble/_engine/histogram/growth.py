@@ -62,7 +62,8 @@ class Growth:
 
     def leaf_of_row(self) -> Array:
         leaf = np.empty(len(self.leaves.entries), np.intp)
-        leaf[self.leaves.entries] = self.leaves.spread(np.array(self.leaf_places))
+        for place in self.leaf_places:
+            leaf[self.nodes[place].rows if place else slice(None)] = place
         return leaf
 
     def add_up(self, per_leaf: Array) -> Array:
