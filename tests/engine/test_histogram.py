@@ -131,3 +131,11 @@ def test_skipping_the_usual_bins_changes_no_tree(sign):
     )
     assert dense.bins.entries_a_row < 8
     assert_same_tree(*(each.grow(gradient, None, None, [0])[0].tree for each in (dense, stored)))
+
+
+@pytest.mark.parametrize("weight_of_first", [1, 1e30])
+def test_frequent_values_leave_the_other_bins_to_the_tail(weight_of_first):
+    x = np.concatenate([np.arange(4.0).repeat(1000), 10 + np.arange(120.0)])
+    weight = np.concatenate([[weight_of_first], np.ones(len(x) - 1)])
+    edges = HistogramLearner(x[:, None], np.zeros(1), Rules(), 16, weight).bins.cells.edge
+    np.testing.assert_array_equal(edges, [0.5, 1.5, 2.5, 6.5, *np.arange(19.5, 120, 10), np.inf])

@@ -18,7 +18,6 @@ from skensemble._engine.task import Matrix
 
 # In a column of many levels, those with fewer rows than this count as missing.
 _RARE_ROWS = 3
-_HEAVIEST = 0.5  # the largest share of the weight that one value counts for in the quantiles
 
 
 @dataclass(eq=False)
@@ -96,11 +95,7 @@ class Binner:
         starts = starts_of(n_present)
         for column in where((n_present > self._max_bins) & ~is_categorical).tolist():
             own = slice(starts[column], starts[column] + n_present[column])
-            weight = mass[own]
-            # One heavy value must not use up the bins of all the others.
-            while weight.max() > _HEAVIEST * weight.sum() * (1 + 1e-9) and len(weight) > 4:
-                weight = np.minimum(weight, _HEAVIEST / 2 * weight.sum())
-            below = weight.cumsum()
+            below = _capped(mass[own], self._max_bins).cumsum()
             quantiles = np.arange(1, self._max_bins) * (below[-1] / self._max_bins * (1 - 1e-12))
             closes[own][:-1] = False
             closes[own][below.searchsorted(quantiles)] = True
@@ -113,6 +108,17 @@ class Binner:
         width, has_missing, is_merged, resolution = (fact[kept] for fact in facts)
         edge = edges[ranges(starts_of(facts[0])[kept], width)]
         return Cells(kept, width, has_missing, is_merged, resolution, len(numeric), edge)
+
+
+def _capped(weight: Array, n_bins: int) -> Array:
+    """Let no value weigh more than a bin, so that frequent values use up no bins of the others."""
+    if weight.max() * n_bins <= weight.sum():
+        return weight
+    ascending = np.sort(weight)
+    # What a bin weighs if the heaviest none, one, two... values each have their own.
+    a_bin = ascending.cumsum()[: -n_bins - 1 : -1] / np.arange(n_bins, 0, -1)
+    fits = ascending[: -n_bins - 1 : -1] <= a_bin
+    return np.minimum(weight, a_bin[fits.argmax()])
 
 
 def bin_dense(X: Array, binner: Binner, weight: Array | None) -> tuple[Cells, Array]:
