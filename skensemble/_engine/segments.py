@@ -45,6 +45,12 @@ def owners(sizes: Array) -> Array:
     return np.arange(len(sizes)).repeat(sizes)
 
 
+def zero_unless(values: Array, keep: Array) -> None:
+    """Set floats to zero, in place, where `keep` is false."""
+    bits: Array = values.view(np.int64 if values.itemsize == 8 else np.int32)
+    bits *= keep  # unlike a product of floats, this also clears NaN and inf
+
+
 def ranges(starts: Array, sizes: Array) -> Array:
     """Concatenate ``arange(start, start + size)`` over all segments."""
     index = (starts - starts_of(sizes)).repeat(sizes)

@@ -12,7 +12,7 @@ import numpy as np
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.monotonic import child_bounds
 from skensemble._engine.search.categories import chance_freedom, level_order_keys
-from skensemble._engine.segments import Array, gather
+from skensemble._engine.segments import Array, gather, zero_unless
 
 # Gains this close are tied, and the first cut wins. It is above the rounding of the sums.
 _TIE = 1e-9
@@ -63,8 +63,8 @@ def best_cut(
         return None
     tolerance = tolerance_of(gain, totals, gains.itemsize)
     if gains.itemsize == 8:  # coarse sums are the same in any unit, and need no tolerance
-        cell = int((gains >= max(gain - tolerance, 1e-200)).argmax())
-    gain = gain if gain > 8 * tolerance else 0.0
+        cell = int((gains >= least_tied(gain, tolerance)).argmax())
+    gain = above_noise(gain, tolerance)
     return Cut(gain, cell, left[:, cell].tolist(), order if cell >= layout.n_cuts else None)
 
 
@@ -104,8 +104,7 @@ def cut_gains(left: Array, totals: Sums, limits: Limits) -> Array:
         gain -= left_loss + right_loss - float(_bounded_steps(g, h + limits.l2, limits.bounds)[1])
         right_step -= left_step
         valid &= (right_step != 0) & (right_step * limits.direction >= 0)
-    bits = gain.view(np.int32 if gain.itemsize == 4 else np.int64)
-    bits *= valid  # unlike a product of floats, this also clears NaN and inf
+    zero_unless(gain, valid)
     return np.asarray(gain)
 
 
@@ -126,6 +125,16 @@ def _bounded_steps(gradient: Any, hessian: Any, bounds: Bounds) -> tuple[Any, An
     step = np.minimum(np.maximum(free, bounds[0]), bounds[1])
     free -= step
     return step, free * free * hessian
+
+
+def least_tied(best: float, tolerance: float) -> float:
+    """Return the least gain that ties with `best`. It is above zero, which marks invalid cuts."""
+    return max(best - tolerance, 1e-200)
+
+
+def above_noise(gain: float, tolerance: float) -> float:
+    """Return the gain, or zero if rounding could explain it."""
+    return gain if gain > 8 * tolerance else 0.0
 
 
 def tolerance_of(gain: float, totals: Sums, gain_bytes: int = 8) -> float:

@@ -9,7 +9,15 @@ import numpy as np
 
 from skensemble._engine.encoding.ranking import sorted_rows
 from skensemble._engine.histogram.bins import DenseBins
-from skensemble._engine.histogram.cuts import Cut, Limits, Sums, cut_gains, tolerance_of
+from skensemble._engine.histogram.cuts import (
+    Cut,
+    Limits,
+    Sums,
+    above_noise,
+    cut_gains,
+    least_tied,
+    tolerance_of,
+)
 from skensemble._engine.histogram.growth import Node
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.words import Words
@@ -58,13 +66,14 @@ class SortedBins:
         gains = cut_gains(left, node.sums, limits)
         best = max(gains.max().item(), known)
         tolerance = tolerance_of(best, node.sums)
-        hit = int((gains >= max(best - tolerance, 1e-200)).argmax())
+        is_tied = gains >= least_tied(best, tolerance)
+        hit = int(is_tied.argmax())
         cell = opened.item(owner[hit])
-        if not gains[hit] >= max(best - tolerance, 1e-200):
+        if not is_tied[hit]:
             return cut
         if cut is not None and known >= best - tolerance and cut.cell < cell:
             return cut
-        gain = best if best > 8 * tolerance else 0.0
+        gain = above_noise(best, tolerance)
         return Cut(gain, cell, left[:, hit].tolist(), last_left=last_left[hit])
 
     def _promising(self, left: Array, totals: Sums, gain: float, magnitude_unit: float) -> Array:

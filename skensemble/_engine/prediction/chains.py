@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine.prediction.walk import Walker, follow, row_offsets
-from skensemble._engine.segments import Array, gather, ranges, starts_of, where
+from skensemble._engine.segments import Array, gather, owners, ranges, starts_of, where
 
 _CELLS = 1 << 20  # rows x chains in the table of exits
 _LANES = 1 << 15
@@ -76,7 +76,7 @@ class Chains:
         x, threshold = values.repeat(count), gather(self._threshold, test)
         is_right = self._walker.is_right(node, x, has_missing, threshold)
         turns = where(is_right != gather(self._zero_right, test))
-        return gather(np.arange(len(count)).repeat(count), turns), gather(test, turns)
+        return gather(owners(count), turns), gather(test, turns)
 
     def _advance(self, exits: Array, node: Array, offset: Array) -> Array:
         return gather(exits, gather(self._entered, node) + offset)

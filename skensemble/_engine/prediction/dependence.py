@@ -81,7 +81,8 @@ def _descend(trees: Sequence[Tree], features: Array, regions: _Regions) -> Array
     share: Array = np.ones(len(trees))
     leaves = []
     while len(node):
-        ends, moving = where(walker.left[node] == node), where(walker.left[node] != node)
+        is_leaf = walker.left[node] == node
+        ends, moving = where(is_leaf), where(~is_leaf)
         leaves.append([gather(each, ends) for each in (node, region, share)])
         node, region, share = (gather(each, moving) for each in (node, region, share))
         children, column = walker.left[node] + np.arange(2)[:, None], walker.column[node]

@@ -11,7 +11,7 @@ import numpy as np
 
 from skensemble._engine.prediction.edges import Edges
 from skensemble._engine.prediction.walk import Walker
-from skensemble._engine.segments import Array, first_of_each, gather, narrowest, where
+from skensemble._engine.segments import Array, first_of_each, gather, narrowest, owners, where
 from skensemble._engine.tree import preorder
 
 _MAX_LEAVES = 64
@@ -36,7 +36,7 @@ class LeafMasks:
     def __init__(self, walker: Walker, trees: slice) -> None:
         roots, sizes = walker.roots[trees], walker.sizes[trees]
         nodes = slice(roots[0], roots[-1] + sizes[-1])
-        step, tree = walker.step[nodes], np.arange(len(roots)).repeat(sizes)
+        step, tree = walker.step[nodes], owners(sizes)
         by_depth = [layer[(layer >= nodes.start) & (layer < nodes.stop)] for layer in walker.layers]
         number, size = preorder(step, [layer - nodes.start for layer in by_depth])
         self.width = (int(sizes.max()) + 1) // 2

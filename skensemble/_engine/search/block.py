@@ -10,7 +10,7 @@ from skensemble._engine.frontier import Frontier, Selection
 from skensemble._engine.search import tuning
 from skensemble._engine.search.choice import Finalists
 from skensemble._engine.search.cuts import Cuts
-from skensemble._engine.segments import Array, gather, where
+from skensemble._engine.segments import Array, gather, where, zero_unless
 from skensemble._engine.task import Rules
 
 # Weights and means this close count as equal, so that a change of unit cannot tip a limit.
@@ -164,8 +164,7 @@ class Block:
 def _best(cuts: Cuts, score: Array, valid: Array | None) -> Array:
     """Return each node's best score, having set those of invalid cuts to zero."""
     if valid is not None:
-        bits: Array = score.view(np.int64 if score.itemsize == 8 else np.int32)
-        bits *= valid  # unlike a product of floats, this also clears NaN and inf
+        zero_unless(score, valid)
     return cuts.best(score)
 
 

@@ -20,6 +20,7 @@ from skensemble._engine.segments import (
     SegmentSorter,
     first_of_each,
     gather,
+    owners,
     ranges,
     segment_cumsum,
     sizes_of,
@@ -204,7 +205,7 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
         runs = runs.take(slice(None), SegmentSorter(runs.lengths).order(keys))
         cuts, after = runs.all_cuts(block)
     hits, score = block.shortlist(cuts, credit)
-    pair, split = gather(np.arange(len(a_pair)).repeat(a_pair), hits), gather(after, hits) + 1
+    pair, split = gather(owners(a_pair), hits), gather(after, hits) + 1
     start, stop = runs.starts[pair], runs.lasts[pair] + 1
     missing_at = np.full(len(hits), -1)
     if encoded.any_missing:
