@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _EXPORTERS = ("tree", "ensemble", "interop", "persistence")
 _SUBMODULES = (*_EXPORTERS, "dask", "inspection", "losses")
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
