@@ -11,8 +11,10 @@ from skensemble._engine.segments import Array, gather
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SIDES = np.array([[1], [2]], np.uint64) * _GOLDEN
-# A node draws from one of this many sequences of features, at least.
-_SEQUENCES = 1 << 14
+# Each round of a node's shuffle is one of about this many, or of as many as there are features.
+_ROTATIONS = 1 << 14
+# Odd multipliers, each of which turns a seed into the choice of one round.
+_ROUNDS = np.array([[0xD1342543DE82EF95], [0xAF251AF3B0F025B5], [0xB564EF22EC7AECE5]], np.uint64)
 
 
 def mix(keys: Array) -> Array:
@@ -57,7 +59,7 @@ def tie_ranks(seeds: Array, features: Array) -> Array:
 @lru_cache(maxsize=8)
 def _shuffles(n_features: int) -> Array:
     """Return fixed shuffles of the features, each written twice so that it can be rotated."""
-    n_shuffles = max(4, _SEQUENCES // n_features)
+    n_shuffles = -(-_ROTATIONS // n_features)
     keys = mix(np.arange(1, n_shuffles * n_features + 1, dtype=np.uint64) * _GOLDEN)
     return np.tile(keys.reshape(n_shuffles, n_features).argsort(axis=1), 2)
 
@@ -65,10 +67,15 @@ def _shuffles(n_features: int) -> Array:
 def drawn_features(seeds: Array, n_features: int, places: Array) -> Array:
     """Return the features at `places` (slots, nodes or 1) of each node's random order.
 
-    The order is a rotation of one of the fixed shuffles: each feature is equally likely in each
-    place, and the cost follows the features drawn, not those at hand.
+    The order chains three rotated shuffles, so its cost follows the features drawn, not those at
+    hand. One round makes each feature equally likely in each place, but keeps neighbours together.
+    The second evens out the distances between features, and the third moves them anywhere.
     """
     shuffles = _shuffles(n_features)
-    rotation = ((seeds >> 32).view(np.int64) * (shuffles.size // 2)) >> 32
-    first = rotation + rotation // n_features * n_features
-    return gather(shuffles, first + places)
+    firsts = ((seeds * _ROUNDS) >> 32).view(np.int64)
+    firsts *= shuffles.size // 2
+    firsts >>= 32
+    firsts += firsts // n_features * n_features
+    for first in firsts:
+        places = gather(shuffles, first + places)
+    return places
