@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from skensemble._common.arrow import plain_column
 from skensemble._common.text import spell
 from skensemble._common.times import object_seconds, to_seconds
 
@@ -42,6 +43,7 @@ class Column(NamedTuple):
     kind: str  # number, date, duration or text
     values: np.ndarray
     slots: np.ndarray | None = None  # None: the values are the rows
+    notation: tuple[str, str] | None = None  # how the text that they came from was written
 
     def spread(self, per_value: np.ndarray) -> np.ndarray:
         """Turn one number a value into one a row."""
@@ -179,7 +181,8 @@ def _from_pandas(series: Any) -> Column:
     if dtype.kind == "f":
         return Column("number", series.to_numpy(dtype=np.float64, na_value=np.nan))
     if hasattr(dtype, "pyarrow_dtype"):
-        return _from_narwhals(nw.from_native(series, series_only=True))
+        column = plain_column(series.array.__arrow_array__())
+        return _from_narwhals(nw.from_native(column, series_only=True))
     return _from_cells(series)
 
 
@@ -198,7 +201,7 @@ def _from_narwhals(series: nw.Series[Any]) -> Column:
         series, slots = series.drop_nulls(), np.where(present, np.cumsum(present) - 1, -1)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    elif dtype in (nw.Decimal, nw.Int128):
+    elif dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         series = series.cast(nw.String).cast(nw.Float64)  # through text, to round only once
     column = _from_array(series.to_numpy())
     if slots is None or column.slots is None:

@@ -6,8 +6,15 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import (
+    is_into_dataframe,
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_pyarrow_table,
+)
 from scipy import sparse
+
+from skensemble._common.arrow import plain_table
 
 _MOST_NAMES_SHOWN = 5
 _RESHAPE = (
@@ -21,10 +28,19 @@ def is_frame(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and is_into_dataframe(X)
 
 
+def as_narwhals(X: Any) -> nw.DataFrame[Any]:
+    """Wrap a frame. Narwhals needs unique names, so pyarrow's repeats are numbered."""
+    if is_pyarrow_table(X):
+        X = plain_table(X, unique_names(X.column_names))
+    return nw.from_native(X, eager_only=True)
+
+
 def column_names(X: Any) -> list[str] | None:
     """The names of a frame's columns, if they are strings."""
     if not is_frame(X):
         return None
+    if is_pyarrow_table(X):
+        return list(X.column_names) or None
     names = X.columns.tolist() if is_pandas_dataframe(X) else nw.from_native(X).columns
     types = set(map(type, names))
     is_text = [issubclass(name_type, str) for name_type in types]
@@ -176,13 +192,15 @@ def _take_from_frame(X: Any, rows: Any, columns: Any) -> Any:
                 names = column_names(X)
                 X = X.set_axis(unique_names(names) if names else range(len(columns)), axis=1)
         return X if rows is None else X.iloc[rows]
-    frame = nw.from_native(X, eager_only=True)
+    frame = as_narwhals(X)
     if columns is not None:
         names = np.array(frame.columns, dtype=object)[columns].tolist()
         frame = frame.select(
             **dict(zip(unique_names(names), map(frame.get_column, names), strict=True))
         )
-    return (frame if rows is None else frame[rows]).to_native()
+    taken = (frame if rows is None else frame[rows]).to_native()
+    keeps_names = columns is None and is_pyarrow_table(X)
+    return taken.rename_columns(X.column_names) if keeps_names else taken
 
 
 def unique_names(names: Sequence[str]) -> list[str]:
@@ -213,7 +231,7 @@ def append_columns(X: Any, array: np.ndarray, names: Sequence[str], *, first: bo
     old_names = column_names(X) or list(map(str, X.columns))
     all_names = unique_names([*old_names, *names])
     old_names, new_names = all_names[: len(old_names)], all_names[len(old_names) :]
-    frame = nw.from_native(X.set_axis(old_names, axis=1) if is_pandas_dataframe(X) else X)
+    frame = as_narwhals(X.set_axis(old_names, axis=1) if is_pandas_dataframe(X) else X)
     added = nw.from_numpy(array, schema=new_names, backend=frame.implementation)
     if is_pandas_dataframe(X):
         parts = [frame.to_native(), added.to_native().set_axis(X.index)]

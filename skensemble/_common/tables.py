@@ -5,11 +5,11 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_polars_lazyframe
+from narwhals.dependencies import is_pandas_dataframe, is_polars_lazyframe, is_pyarrow_table
 from scipy import sparse
 
 from skensemble._common.columns import Column, read_column
-from skensemble._common.frames import as_array, check_shape, column_names, is_frame
+from skensemble._common.frames import as_array, as_narwhals, check_shape, column_names, is_frame
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 # Up to this many rows, the fixed price of each array or frame call outweighs the work on the cells.
@@ -125,8 +125,9 @@ class NarwhalsTable(Table):
     is_frame = True
 
     def __init__(self, frame: Any) -> None:
-        super().__init__(nw.from_native(frame, eager_only=True))
-        self.names = self.data.columns
+        super().__init__(as_narwhals(frame))
+        self._unique_names = self.data.columns
+        self.names = frame.column_names if is_pyarrow_table(frame) else self._unique_names
         self.dtypes = self.data.schema.dtypes()
 
     @cached_property
@@ -141,19 +142,31 @@ class NarwhalsTable(Table):
         if columns is not None:
             frame, dtypes = frame[:, columns.tolist()], [dtypes[j] for j in columns]
         types = set(map(type, dtypes))
+        if frame.implementation.is_pyarrow() and types != {nw.Float32}:
+            # pyarrow refuses to round an integer to a float, and NumPy does not.
+            arrays = [column.to_numpy() for column in frame.to_native().columns]
+            return np.array(arrays, dtype=np.float64).T
         # Libraries convert booleans to objects, and may meet integers and float32 in float32.
         if nw.Boolean in types or (nw.Float64 not in types and types != {nw.Float32}):
             frame = frame.select(nw.all().cast(nw.Float64))
         return as_floats(frame.to_numpy())
 
     def source(self, j: int) -> Any:
-        assert self.names is not None
-        return self.data.get_column(self.names[j])
+        return self.data.get_column(self._unique_names[j])
 
     def cells(self) -> list[Any]:
-        return list(self.data.iter_rows())
+        is_time = [type(dtype) in _TIMES for dtype in self.dtypes]
+        if not any(is_time):
+            return list(self.data.iter_rows())
+        # Python has no object for a far date, so these cells only say that there is more to read.
+        columns = [
+            [...] * self.n_rows if skip else self.source(j).to_list()
+            for j, skip in enumerate(is_time)
+        ]
+        return list(zip(*columns, strict=True))
 
 
+_TIMES = {nw.Date, nw.Datetime, nw.Duration}
 _NUMPY_NUMBERS = {
     *(nw.Float32, nw.Float64, nw.Boolean),
     *(nw.Int8, nw.Int16, nw.Int32, nw.Int64),
