@@ -16,6 +16,7 @@ from skensemble._common.base import seeded_clone
 from skensemble._common.compat import num_samples
 from skensemble._common.frames import as_array, check_table, is_frame, take
 from skensemble._common.schema import read_training
+from skensemble._common.subsets import rows_of
 from skensemble._common.targets import read_labels, read_values, read_weights
 from skensemble._engine import ExactLearner, Tree
 from skensemble._engine.bags import count_rows
@@ -106,7 +107,8 @@ class ForeignTrainer(Trainer):
         member = seeded_clone(self.template, seed)
         if self.classes is None:
             rows = np.random.default_rng(seed).permutation(np.arange(len(weight)).repeat(weight))
-            member.fit(take(self._X, rows), self.target[rows])
+            with rows_of(self._X):
+                member.fit(take(self._X, rows), self.target[rows])
             return member, np.ravel(member.predict(self._X))
         member.fit(self._X, self.classes[self.target], sample_weight=weight.copy())
         return member, class_indices(self.classes, member.predict(self._X))

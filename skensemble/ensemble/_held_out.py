@@ -14,6 +14,7 @@ from sklearn.utils import get_tags
 from skensemble._common.compat import check_method_params
 from skensemble._common.frames import take
 from skensemble._common.parallel import run_parallel
+from skensemble._common.subsets import rows_of
 from skensemble.ensemble._labels import Classes
 from skensemble.ensemble._out_of_bag import OutOfBagMixin
 from skensemble.ensemble._stack_features import as_columns, member_columns, narrow, widen
@@ -144,7 +145,8 @@ def _fold_piece(member: Member, data: Data, train: np.ndarray, test: np.ndarray)
     columns = train if get_tags(member.estimator).input_tags.pairwise else None
     model, target, present = narrow(clone(member.estimator), y[train], classes)
     params = check_method_params(X, member.fit_params, train)
-    model.fit(take(X, train, columns), target, **params)
+    with rows_of(X):
+        model.fit(take(X, train, columns), target, **params)
     X_test = take(X, test, columns)
     if present is None:
         return Piece(test, member_columns(model, member.method, X_test, classes))

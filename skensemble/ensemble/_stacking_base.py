@@ -27,6 +27,7 @@ from skensemble._common.compat import (
 )
 from skensemble._common.frames import append_columns, is_frame, take
 from skensemble._common.progress import Progress
+from skensemble._common.subsets import rows_of
 from skensemble._common.targets import read_values
 from skensemble.ensemble._held_out import (
     Data,
@@ -189,7 +190,8 @@ class BaseStacking(NamedMembers):
             params = check_method_params(X, params, rows)
             X, y = take(X, rows) if self.passthrough else None, y[rows]
         self.final_estimator_, y, self._final_classes = narrow(self.final_estimator_, y, classes)
-        self.final_estimator_.fit(self._join(predictions, X), y, **params)
+        with rows_of(data.X):
+            self.final_estimator_.fit(self._join(predictions, X), y, **params)
 
     def _route_fit(self, params: dict[str, Any]) -> Any:
         routed = super()._route_fit(params)
