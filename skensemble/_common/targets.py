@@ -2,7 +2,8 @@
 
 import numbers
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -43,12 +44,16 @@ def read_labels(y: Any, n_rows: int, *, multi_output: bool) -> tuple[list[np.nda
             "If y is a quantity, use a regressor.",
             stacklevel=3,
         )
-    return classes, _side_by_side([codes for _, codes in encoded])
+    return classes, _side_by_side((codes for _, codes in encoded), len(encoded))
 
 
 def read_values(y: Any, n_rows: int, *, multi_output: bool) -> np.ndarray:
     """A finite regression target, as float64 (n_rows, n_outputs). It may be a view of y."""
-    values = _side_by_side([_floats(output, "y") for output in _outputs(y, n_rows, multi_output)])
+    outputs = _outputs(y, n_rows, multi_output)
+    if len(outputs) > 1 and type(y) is np.ndarray and y.dtype == np.float64:
+        values = y
+    else:
+        values = _side_by_side((_floats(output, "y") for output in outputs), len(outputs))
     _check_finite(values)
     return values
 
@@ -194,8 +199,15 @@ def _is_text(cells: np.ndarray) -> bool:
     return types == {str} or (is_plain and not any(map(is_missing, cells.flat)))
 
 
-def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
-    return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
+def _side_by_side(columns: Iterator[np.ndarray], n_columns: int) -> np.ndarray:
+    """Join columns of one type as they come, so that many outputs are not held twice."""
+    first = next(columns)
+    if n_columns == 1:
+        return first[:, None]
+    joined = np.empty((n_columns, len(first)), first.dtype)
+    for place, column in zip(joined, chain([first], columns), strict=True):
+        place[:] = column
+    return joined.T
 
 
 def _floats(source: Any, name: str) -> np.ndarray:

@@ -1,9 +1,12 @@
 """Turn the layers that a batch has grown into trees."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from skensemble._engine import memory
 from skensemble._engine.best_first import best_first_order
 from skensemble._engine.criteria import Criterion
 from skensemble._engine.encoding.columns import Columns, RankedColumns
@@ -119,7 +122,10 @@ def assemble(
             level_node, level = listed >> 32, listed.astype(np.int32)
 
     weight = gather(weight, order)
-    value = criterion.values(gather(of_nodes("value"), order, axis=0), weight)
+    if memory.is_bulky(layers[0].value.shape[1], len(tree)):
+        value = _bulky_values(layers, criterion, order, weight)
+    else:
+        value = criterion.values(gather(of_nodes("value"), order, axis=0), weight)
     if bounds := [layer.bounds for layer in layers if layer.bounds is not None]:
         value = criterion.clip(value, gather(np.hstack(bounds), order, axis=1))
     if criterion.value_unit != 1:
@@ -136,6 +142,23 @@ def assemble(
     )
     depth_first = not rules.max_leaf_nodes or bool(rules.ccp_alpha)
     return split_into_trees(nodes, n_nodes, level_node, level, depth_first)
+
+
+def _bulky_values(layers: list[Layer], criterion: Criterion, order: Array, weight: Array) -> Array:
+    """Return the values of the nodes `order`, with no second copy. The layers give theirs up."""
+    sizes, width = np.array([len(layer.tree) for layer in layers]), layers[0].value.shape[1]
+    place = np.full(sizes.sum(), -1)
+    place[order] = np.arange(len(order))
+    value = np.empty((len(order), width))
+    for layer, places in zip(layers, np.split(place, sizes.cumsum()[:-1]), strict=True):
+        kept = where(places >= 0)
+        for part in memory.pieces(len(kept), width):
+            measured: Any = layer.value[kept[part]]
+            measured = measured.toarray() if sparse.issparse(measured) else measured
+            own = places[kept[part]]
+            value[own] = criterion.values(measured, weight[own])
+        layer.value = np.empty((0, width))
+    return value
 
 
 def split_into_trees(

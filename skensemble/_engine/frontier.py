@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skensemble._engine.segments import Array, gather, starts_of
+from skensemble._engine.segments import Array, first_of_each, gather, sizes_of, starts_of
 
 ROW_BITS = 32
 # From this many rows on, a call for each node is cheaper than an index for each row.
@@ -72,6 +72,15 @@ class Selection(Nodes):
     def pick(self, per_row: Array) -> Array:
         """Copy these nodes' part of an array whose last axis runs over the frontier's rows."""
         return _pick(per_row, self.where_from)
+
+    def at(self, places: Array) -> "Selection":
+        """Return the rows at some places. Each stretch of one node's rows becomes a segment."""
+        node = self.starts.searchsorted(places, side="right") - 1
+        where_from = places + gather(gather(self.frontier.starts, self.index) - self.starts, node)
+        starts = first_of_each(node)
+        node, sizes = gather(node, starts), sizes_of(starts, len(places))
+        entries, tree, index = gather(self.entries, places), self.tree[node], self.index[node]
+        return Selection(entries, sizes, starts, tree, self.frontier, index, where_from)
 
 
 def _pick(per_row: Array, where_from: Array | list[slice]) -> Array:

@@ -50,6 +50,11 @@ def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rul
         columns = encode(
             columns.codes.T.astype(np.float64), columns.is_categorical, "random", ranked=True
         )
+    n_outputs = target.y.shape[1]
+    at_once = max(1, BATCH_ROWS // (n_outputs * columns.n_rows))
+    if n_outputs > 1 and len(samples) > at_once:  # a batch holds each output of each of its rows
+        batches = (samples[first : first + at_once] for first in range(0, len(samples), at_once))
+        return [tree for batch in batches for tree in grow(columns, target, batch, rules)]
     if not target.stride and all(sample.weight is samples[0].weight for sample in samples):
         drawn = [weighted_rows(samples[0].weight, columns.n_rows)]
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine import Rules, Sample, Target, Tree, encode, grow
+from skensemble._engine import Rules, Sample, Target, Tree, encode, grow, memory
 from skensemble._engine.criteria import class_scorers, classes
 from skensemble._engine.encoding import columns
 from skensemble._engine.search import tuning
@@ -15,6 +15,7 @@ CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
 
 # For each route, the tuning constants that force it.
 GRID, LIST = (("GRID_SHARE", {False: share, True: share}) for share in (-2, 2))
+PIECES = [(memory, "PIECE", 12), (memory, "FEW_NUMBERS", 0)]
 ROUTES = {
     "grid": [(tuning, *GRID), (tuning, "CELLS_A_ROW", 0)],
     "list": [(tuning, *LIST), (tuning, "CELLS_A_ROW", 0)],
@@ -37,6 +38,9 @@ ROUTES = {
         (tuning, "BLOCK_COST", 0),
         (tuning, "CELLS_AN_ENTRY", 1e9),
     ],
+    "pieces": PIECES,
+    "running pieces": [*PIECES, (class_scorers, "MANY_CLASSES", {"gini": 5, "entropy": 5})],
+    "sparse pieces": PIECES,
     "no table of values": [(columns, "VALUES_KEPT_BELOW", 0)],
     "segments": [(tuning, "PADDED_BELOW", 0)],
 }
@@ -54,7 +58,7 @@ class Problem:
         with monkeypatch.context() as patch:
             for constant in ROUTES.get(route, []):
                 patch.setattr(*constant)
-            X = sparse.csr_array(self.X) if route == "sparse" else self.X
+            X = sparse.csr_array(self.X) if route in ("sparse", "sparse pieces") else self.X
             samples = [Sample(seed, self.weight) for seed in seeds]
             return grow(encode(X, self.n_levels, splitter), self.target, samples, self.rules)
 

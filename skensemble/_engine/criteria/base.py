@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
+from skensemble._engine import memory
 from skensemble._engine.frontier import Frontier, Nodes, Selection
-from skensemble._engine.segments import Array, gather
+from skensemble._engine.segments import Array, first_of_each, gather
 from skensemble._engine.task import Target
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Measures:
 
     weight: Array
     impurity: Array
-    value: Array  # (nodes, values), in the form that `Criterion.values` takes
+    value: Array  # (nodes, values) as `Criterion.values` takes them, or as CSR if bulky
     is_mixed: Array  # whether a split could still tell targets apart
 
 
@@ -53,6 +54,11 @@ class Scorer(ABC):
     def n_kinds(self) -> int:
         return self.table.shape[1]
 
+    @property
+    def width(self) -> int:
+        """How many numbers a cut takes while it is scored."""
+        return len(self.totals)
+
     def labels(self, kinds: Array) -> Array | None:
         """Return the class behind columns of `table`, if the score is strictly convex and dear."""
         return None
@@ -61,8 +67,30 @@ class Scorer(ABC):
         """Return a cheaper scorer for the ascending cuts of sorted rows, if there is one."""
         return None
 
+    def for_thresholds(self) -> "Scorer":
+        """Return a scorer without the words that only serve to order levels."""
+        return self
+
+    def words(self, source: Array) -> Array:
+        """Return some columns of `table`, which a scorer of many words need not hold."""
+        return gather(self.table, source, 1)
+
+    def row_source(self, n_rows: int) -> Array:
+        """Return each row's column of `table`."""
+        return np.arange(n_rows) if self.kinds is None else self.kinds
+
     def row_words(self) -> Array:
-        return self.table if self.kinds is None else gather(self.table, self.kinds, axis=1)
+        return self.table if self.kinds is None else self.words(self.kinds)
+
+    def add_up(self, source: Array, cell: Array, n_cells: int) -> Array:
+        """Return the (words, cells) sums of some columns of `table`. Their cells must ascend."""
+        if len(source) == n_cells and len(first_of_each(cell)) == n_cells:
+            return self.words(source)
+        sums = np.zeros((len(self.totals), n_cells), np.int64)
+        for part in memory.pieces(len(source), len(sums)):
+            starts = first_of_each(cell[part])
+            sums[:, cell[part][starts]] += np.add.reduceat(self.words(source[part]), starts, axis=1)
+        return sums
 
     def right(self, cuts: Spread) -> Array:
         return cuts.spread(self.totals) - cuts.left

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skensemble._engine import memory
 from skensemble._engine.criteria.base import Scorer, Spread
 from skensemble._engine.criteria.class_risks import entropy
 from skensemble._engine.criteria.fixed_point import FixedPoint
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 # From this many classes in a node, a running sum is cheaper than a term for each. Real weights
 # take a word for each class, and need half as many.
 MANY_CLASSES = {"gini": 17, "entropy": 7}
+# The counters of this many classes take little room when they are decoded.
+_FEW_COUNTERS = 16
 
 
 def _pack(counts: Array, counter_bytes: int) -> Array:
@@ -43,6 +46,7 @@ class _ClassScorer(Scorer):
     criterion: "ClassCriterion"
     parent_risk: Array
     unit: Array | None = None
+    _n_words: int  # without the one that counts rows
 
     @abstractmethod
     def _class_words(self) -> Array: ...
@@ -56,6 +60,21 @@ class _ClassScorer(Scorer):
 
     def count_rows(self, sizes: Array) -> None:
         self.totals = np.concatenate([self.totals, sizes[None]])
+
+    @abstractmethod
+    def _add_classes(self, sums: Array, source: Array, cell: Array) -> None:
+        """Add each row to the words of its own classes, and touch no others."""
+
+    def add_up(self, source: Array, cell: Array, n_cells: int) -> Array:
+        sums = np.zeros((len(self.totals), n_cells), np.int64)
+        self._add_classes(sums[: self._n_words], source, cell)
+        if len(sums) > self._n_words:
+            sums[-1] = np.bincount(cell, minlength=n_cells)
+        return sums
+
+    def _scattered(self, source: Array) -> Array:
+        words = self.add_up(source.ravel(), np.arange(source.size), source.size)
+        return words.reshape(-1, *source.shape)
 
     @abstractmethod
     def decode(self, words: Array) -> Array:
@@ -92,7 +111,6 @@ class CountScorer(_ClassScorer):
         self,
         criterion: "ClassCriterion",
         kinds: Array,
-        labels: Array,
         counts: Array,
         total: Array,
         impurity: Array,
@@ -100,7 +118,7 @@ class CountScorer(_ClassScorer):
     ) -> None:
         self.criterion, self.kinds, self._bytes = criterion, kinds, counter_bytes
         self._n_classes, self.totals = counts.shape[1], _pack(counts, counter_bytes)
-        self._n_words, self._labels = len(self.totals), labels
+        self._n_words = len(self.totals)
         self._counts, self._total_count = counts, total
         self.set_risk(impurity * total)
 
@@ -108,8 +126,28 @@ class CountScorer(_ClassScorer):
     def n_kinds(self) -> int:
         return int(self._n_classes << self.criterion.count_bits)
 
+    @property
+    def width(self) -> int:
+        return self._n_classes if self._n_classes > _FEW_COUNTERS else len(self.totals)
+
     def _class_words(self) -> Array:
         return _counter_table(self._n_classes, self._bytes, self.criterion.count_bits)
+
+    def words(self, source: Array) -> Array:
+        # Tables are kept for later fits, and grow with the square of the classes.
+        is_small = self._n_words * self.n_kinds <= memory.PIECE // 16
+        return super().words(source) if is_small else self._scattered(source)
+
+    def _word_of(self, kinds: Array) -> tuple[Array, Array]:
+        """Return which word of each kind is not zero, and its value."""
+        (label, count), a_word = self._of_kinds(), 8 // self._bytes
+        one_each = _counter_table(a_word, self._bytes, 1)[0, 1::2]
+        value = gather(one_each, label % a_word) * count
+        return gather(label // a_word, kinds), gather(value, kinds)
+
+    def _add_classes(self, sums: Array, source: Array, cell: Array) -> None:
+        word, value = self._word_of(source)
+        np.add.at(sums.ravel(), word * sums.shape[1] + cell, value)
 
     def _of_kinds(self) -> tuple[Array, Array]:
         """Return the class and the count that each kind stands for."""
@@ -119,9 +157,7 @@ class CountScorer(_ClassScorer):
         if not 1 < self._n_words == len(self.totals):
             return None
         assert self.kinds is not None
-        (label, count), a_word = self._of_kinds(), 8 // self._bytes
-        one_each = _counter_table(a_word, self._bytes, 1)[0, 1::2]
-        return self._labels // a_word, gather(gather(one_each, label % a_word) * count, self.kinds)
+        return self._word_of(self.kinds)
 
     def labels(self, kinds: Array) -> Array | None:
         return kinds >> self.criterion.count_bits if self.criterion.is_strictly_convex else None
@@ -189,12 +225,26 @@ class RealScorer(_ClassScorer):
         self.criterion, self.unit, self._n_classes = criterion, total, n_classes
         self._fixed = FixedPoint(total, n_limbs)
         self._labels, self._limbs = labels, self._fixed.encode(weight, nodes)
-        self.totals = np.zeros((n_limbs * n_classes, len(total)), np.int64)
-        for output in labels:
-            cells = output * len(total) + owners(nodes.sizes)
-            for totals, limb in zip(self.totals.reshape(n_limbs, -1), self._limbs, strict=True):
-                np.add.at(totals, cells, limb)
+        self._n_words = n_limbs * n_classes
+        self.totals = np.zeros((self._n_words, len(total)), np.int64)
+        self._add_classes(self.totals, slice(None), owners(nodes.sizes))
         self.set_risk(impurity)
+
+    @property
+    def n_kinds(self) -> int:
+        return self._limbs.shape[1]
+
+    def words(self, source: Array) -> Array:
+        is_bulky = memory.is_bulky(self._n_words, self.n_kinds)
+        return self._scattered(source) if is_bulky else super().words(source)
+
+    def _add_classes(self, sums: Array, source: Array | slice, cell: Array) -> None:
+        limbs, n_cells = self._limbs[:, source], np.intp(sums.shape[1])
+        by_limb = sums.reshape(len(limbs), -1)
+        for output in self._labels:
+            cells = output[source] * n_cells + cell
+            for limb_sums, limb in zip(by_limb, limbs, strict=True):
+                np.add.at(limb_sums, cells, limb)
 
     def labels(self, kinds: Array) -> Array | None:
         # Beside a row of almost no weight, an inner cut would tie with the one that wins.
@@ -223,7 +273,8 @@ class RealScorer(_ClassScorer):
         return RunningScorer(name, (self._labels[0], limbs[0]), totals, self.unit)
 
     def _class_words(self) -> Array:
-        is_label = (self._labels[:, None] == np.arange(self._n_classes)[:, None]).any(axis=0)
+        is_label = np.zeros((self._n_classes, self.n_kinds), bool)
+        is_label[self._labels, np.arange(self.n_kinds)] = True
         return (self._limbs[:, None] * is_label).reshape(-1, is_label.shape[1])
 
     def only_word(self) -> tuple[Array, Array] | None:

@@ -4,7 +4,9 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
+from skensemble._engine import memory
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer
 from skensemble._engine.criteria.class_risks import CLASS_RISKS
 from skensemble._engine.criteria.class_scorers import CountScorer, RealScorer
@@ -32,13 +34,17 @@ class ClassCriterion(Criterion):
         self.n_values, self.is_single = self.edges[-1], len(target.n_classes) == 1
         self.is_strictly_convex = self.is_single and self.name in ("gini", "entropy")
         self.has_counts = weight.dtype.kind == "i" and self.is_single
-        labels = gather(target.y.T, rows, axis=1).astype(np.intp)
-        if self.has_counts:
+        if not self.has_counts:
+            self.kinds, self.weight = np.arange(len(rows)), weight
+        if not self.is_single:
+            dtype = narrowest(self.n_values)
+            self.labels = gather(target.y.T.astype(dtype, order="C"), rows, axis=1)
+            self.labels += np.array(self.edges[:-1], dtype)[:, None]
+        elif self.has_counts:
             self.count_bits = int(weight.max()).bit_length()
-            self.kinds = (labels[0] << self.count_bits) | weight
+            self.kinds = (gather(target.y, rows).astype(np.intp) << self.count_bits) | weight
         else:
-            self.kinds = np.arange(len(rows))
-            self.labels, self.weight = labels + np.array(self.edges[:-1])[:, None], weight
+            self.labels = gather(target.y, rows).astype(np.intp)[None]
 
     def unpack(self, nodes: Nodes) -> tuple[Array, Array]:
         """Return each row's columns of `value`, as (outputs, rows), and its weight."""
@@ -69,10 +75,11 @@ class ClassCriterion(Criterion):
             self.impurity = self.risk(self.class_weights.T) / self.total
             return Measures(self.total, self.impurity, self.class_weights, is_mixed)
         labels, weight = self.unpack(frontier)
-        cells = labels + frontier.spread(np.arange(0, n_nodes * self.n_values, self.n_values))
+        first_cell = frontier.spread(np.arange(0, n_nodes * self.n_values, self.n_values))
+        self.class_weights = np.empty(0)  # the last depth's make room
         weights = np.zeros(n_nodes * self.n_values, weight.dtype)
-        for output in cells:
-            np.add.at(weights, output, weight)
+        for output in labels:
+            np.add.at(weights, output + first_cell, weight)
         self.present = where(weights != 0)
         self.n_present = np.bincount(self.present // self.n_values)
         self.class_weights = weights.reshape(n_nodes, -1)
@@ -82,14 +89,16 @@ class ClassCriterion(Criterion):
             squares = np.add.reduceat(counts * counts, starts_of(self.n_present))
             self.impurity = (self.total * self.total - squares) / self.total / self.total
         else:
-            self.impurity = self.risk(
-                np.ascontiguousarray(self.class_weights.T) / self.total, False
-            )
-        value = (
-            self.class_weights.astype(narrowest(int(self.total.max())))
-            if self.has_counts
-            else self.class_weights
-        )
+            self.impurity = np.empty(n_nodes)
+            for part in memory.pieces(n_nodes, self.n_values):
+                shares = np.ascontiguousarray(self.class_weights[part].T) / self.total[part]
+                self.impurity[part] = self.risk(shares, False)
+        value = self.class_weights
+        if self.has_counts:
+            value = value.astype(narrowest(int(self.total.max())))
+        if memory.is_bulky(self.n_values, n_nodes) and 4 * len(self.present) < weights.size:
+            cells = gather(value, self.present), self.present % self.n_values
+            value = sparse.csr_array((*cells, np.append(0, self.n_present.cumsum())), value.shape)
         return Measures(self.total, self.impurity, value, self.n_present >= len(self.edges))
 
     def values(self, measured: Array, weight: Array) -> Array:
@@ -144,7 +153,7 @@ class ClassCriterion(Criterion):
             weights = gather(self.class_weights, nodes.index, 0)
         if not self.has_counts:
             return RealScorer(self, nodes, labels, weight, total, impurity, n_classes, detail)
-        return CountScorer(self, kinds, labels[0], weights, total, impurity, detail)
+        return CountScorer(self, kinds, weights, total, impurity, detail)
 
     def _keep_present(self, labels: Array, nodes: Selection, n_kept: int) -> tuple[Array, Array]:
         """Renumber the classes within each node, leaving out those that it lacks."""

@@ -1,18 +1,30 @@
 """Regression criteria whose leaves predict a mean: squared error and Poisson deviance."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
+from skensemble._engine import memory
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint, limbs_needed
 from skensemble._engine.criteria.packed import PackedScorer
 from skensemble._engine.frontier import Frontier, Nodes, Selection
-from skensemble._engine.segments import Array, gather
+from skensemble._engine.segments import Array, gather, owners
 from skensemble._engine.task import Target
 
 _TINY = np.finfo(np.float64).tiny
 _COUNT_BITS = 16  # nodes with less weight pack their count beside 47 bits of target
 _PACKED = 0  # that layout; the others are numbers of limbs
+_ALL = slice(None)
 _SAFE_EXPONENT = 300  # targets beyond 2**300, either way, are rescaled before they are squared
+
+
+def add_outputs(total: Array | None, per_output: Array) -> Array:
+    """Add (outputs, nodes) to a total in turn, so that their grouping cannot change its bits."""
+    if total is not None:
+        per_output[0] += total
+    return per_output[0] if len(per_output) == 1 else per_output.cumsum(axis=0)[-1].copy()
 
 
 class RealCriterion(Criterion):
@@ -24,7 +36,9 @@ class RealCriterion(Criterion):
     degree = 2  # the power of the target's unit that the impurity has
 
     def __init__(self, target: Target, rows: Array, weight: Array) -> None:
-        self.y, self._stride = np.ascontiguousarray(target.y.T, np.float64), target.stride
+        self.y, self._stride = np.asarray(target.y.T, np.float64), target.stride
+        if not memory.is_bulky(*self.y.shape):
+            self.y = np.ascontiguousarray(self.y)
         self.has_counts, self._weight = weight.dtype.kind == "i", weight
         self.kinds = weight if self.has_counts else np.arange(len(rows))
         self.is_unweighted = self.has_counts and weight.max() == 1
@@ -38,6 +52,17 @@ class RealCriterion(Criterion):
     def target_rows(self, nodes: Nodes) -> Array:
         return nodes.rows + nodes.spread(nodes.tree * self._stride) if self._stride else nodes.rows
 
+    def targets(self, nodes: Nodes, outputs: slice = _ALL) -> Array:
+        """Return the (outputs, rows) targets of some nodes."""
+        if self.y.flags.c_contiguous:
+            return gather(self.y[outputs], self.target_rows(nodes), 1)
+        return np.ascontiguousarray(self.y.T[self.target_rows(nodes), outputs].T)
+
+    def output_pieces(self, nodes: Nodes) -> list[slice]:
+        """Cut the outputs into groups that are small enough to hold for all these rows."""
+        shape = len(self.y), len(nodes.entries)
+        return memory.pieces(*shape) if memory.is_bulky(*shape) else [_ALL]
+
     def weights(self, nodes: Nodes) -> Array:
         if self.has_counts:
             return nodes.kinds.astype(np.float64)
@@ -48,7 +73,7 @@ class SquaredError(RealCriterion):
     """Sums of deviations from the node's mean, so that an offset of the target costs nothing."""
 
     def measure(self, frontier: Frontier) -> Measures:
-        y, weight = gather(self.y, self.target_rows(frontier), 1), None
+        weight, pieces = None, self.output_pieces(frontier)
         if self.is_unweighted:
             total = frontier.sizes.astype(np.float64)
         else:
@@ -57,25 +82,54 @@ class SquaredError(RealCriterion):
         def weighted(values: Array) -> Array:
             return values if weight is None else values * weight
 
-        # Starting from one of its own targets makes the mean of a pure node exact.
-        mean = gather(y, frontier.starts, 1)
-        if not self.has_counts:  # a huge weight would magnify the rounding of a single pass
-            mean += frontier.sum(weighted(y - frontier.spread(mean))) / total
-        deviation = frontier.spread(mean)
-        np.subtract(y, deviation, out=deviation)
-        shift = frontier.sum(weighted(deviation)) / total
-        mean += shift
-        deviation -= frontier.spread(shift)
-        pull = np.abs(weighted(deviation))
-        self.mass = frontier.sum(pull).max(axis=0)
+        self._start, self._shift = np.empty((2, len(self.y), len(total)))
+        for outputs in pieces:
+            y = self.targets(frontier, outputs)
+            # Starting from one of its own targets makes the mean of a pure node exact.
+            start = gather(y, frontier.starts, 1)
+            if not self.has_counts:  # a huge weight would magnify the rounding of a single pass
+                start += frontier.sum(weighted(y - frontier.spread(start))) / total
+            deviation = frontier.spread(start)
+            np.subtract(y, deviation, out=deviation)
+            shift = frontier.sum(weighted(deviation)) / total
+            self._start[outputs], self._shift[outputs] = start, shift
+            deviation -= frontier.spread(shift)
+            scratch = np.abs(weighted(deviation))
+            mass = frontier.sum(scratch).max(axis=0)
+            self.mass: Array = mass if outputs is pieces[0] else np.maximum(self.mass, mass)
         # In units of the mass, sums fit their words and tiny squares do not underflow.
-        deviation /= frontier.spread(np.maximum(self.mass, _TINY))
-        self.pull = weighted(deviation)
-        np.multiply(self.pull, deviation, out=pull)
-        self.risk_by_mass = frontier.sum(pull).sum(axis=0) * self.mass
-        self.row_weight, self.total, self.mean, self.row_y = weight, total, mean, y
-        impurity = self.risk_by_mass * self.mass / (total * len(y))
-        return Measures(total, impurity, mean.T, self.mass > 0)
+        self._pull: Array | None = None
+        if len(pieces) == 1:
+            deviation /= frontier.spread(np.maximum(self.mass, _TINY))
+            self._pull = weighted(deviation)
+            risk = add_outputs(None, frontier.sum(np.multiply(self._pull, deviation, out=scratch)))
+        else:
+            for outputs in pieces:
+                deviation = self._deviation(frontier, _ALL, outputs)
+                squares = frontier.sum(weighted(deviation) * deviation)
+                risk = add_outputs(None if outputs is pieces[0] else risk, squares)
+        self.risk_by_mass = risk * self.mass
+        self.row_weight, self.total, self.mean = weight, total, self._start + self._shift
+        impurity = self.risk_by_mass * self.mass / (total * len(self.y))
+        return Measures(total, impurity, self.mean.T, self.mass > 0)
+
+    def _deviation(self, nodes: Nodes, index: Array | slice, outputs: slice = _ALL) -> Array:
+        """Work out again, bit for bit, the deviations that `measure` had no room to keep."""
+        deviation = self.targets(nodes, outputs)
+        deviation -= nodes.spread(self._start[outputs, index])
+        deviation -= nodes.spread(self._shift[outputs, index])
+        deviation /= nodes.spread(np.maximum(self.mass[index], _TINY))
+        return deviation
+
+    def _pull_words(self, bits: int, nodes: Selection) -> Array:
+        if self._pull is not None:
+            pull = nodes.pick(self._pull)
+        else:
+            pull = self._deviation(nodes, nodes.index)
+            if not self.is_unweighted:
+                pull *= self.weights(nodes)
+        pull *= 2.0**bits
+        return np.rint(pull, out=pull).astype(np.int64)
 
     def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
         total = gather(self.total, index)
@@ -89,22 +143,30 @@ class SquaredError(RealCriterion):
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         bits = 62 - _COUNT_BITS if layout == _PACKED else 61
         mass, total = gather(self.mass, nodes.index), gather(self.total, nodes.index)
-        pull = nodes.pick(self.pull)
-        pull *= 2.0**bits
-        words = np.rint(pull, out=pull).astype(np.int64)
         risk = gather(self.risk_by_mass, nodes.index) / mass
         scorer: Scorer
         if layout == _PACKED:
+            words = self._pull_words(bits, nodes)
             words <<= _COUNT_BITS
             words += 1 if self.is_unweighted else nodes.kinds
             scorer = PackedScorer(nodes.sum(words), _COUNT_BITS, mass * 2.0**-bits, is_centred=True)
             scorer.table, scorer.risk = words, risk / total * 2.0**124
         else:
-            scorer = _VarianceScorer(nodes, FixedPoint(total, layout), self.weights(nodes), words)
+            sums = deferred(partial(self._pull_words, bits), nodes, len(self.y))
+            scorer = _VarianceScorer(nodes, FixedPoint(total, layout), self.weights(nodes), sums)
             scorer.unit, scorer.risk = mass * 2.0**-bits, risk * total * 2.0 ** (2 * bits)
         scorer.centre = gather(self.mean[-1], nodes.index)
         scorer.variance = risk * mass * mass / total
         return scorer
+
+
+# The sums of some nodes' rows as (words, rows), or the function that makes them for any rows.
+Sums = Array | Callable[[Selection], Array]
+
+
+def deferred(make: Callable[[Selection], Array], nodes: Selection, n_words: int) -> Sums:
+    """Make the words of these nodes now, unless they are bulky."""
+    return make if memory.is_bulky(n_words, len(nodes.entries)) else make(nodes)
 
 
 class SumScorer(Scorer):
@@ -112,10 +174,24 @@ class SumScorer(Scorer):
 
     unit: Array  # (nodes,) of those sums
 
-    def __init__(self, nodes: Selection, fixed: FixedPoint, weight: Array, sums: Array) -> None:
-        self._fixed, self._sums = fixed, slice(fixed.n_limbs, fixed.n_limbs + len(sums))
-        self.table = np.concatenate([fixed.encode(weight, nodes), sums])
-        self.totals = nodes.sum(self.table)
+    def __init__(self, nodes: Selection, fixed: FixedPoint, weight: Array, sums: Sums) -> None:
+        self._fixed, self._nodes, self.table = fixed, nodes, fixed.encode(weight, nodes)
+        self._make_sums = sums if callable(sums) else None  # then `table` lacks them
+        if callable(sums):
+            n_words = len(self.words(np.zeros(1, np.intp)))
+            self.totals = np.empty((n_words, 0), np.int64)
+            self.totals = self.add_up(np.arange(len(weight)), owners(nodes.sizes), len(nodes.sizes))
+        else:
+            self.table = np.concatenate([self.table, sums])
+            self.totals = nodes.sum(self.table)
+        self._sums = slice(fixed.n_limbs, len(self.totals))
+
+    def words(self, source: Array) -> Array:
+        if self._make_sums is None:
+            return super().words(source)
+        places, n_limbs = source.ravel(), self._fixed.n_limbs
+        held, sums = super().words(places), self._make_sums(self._nodes.at(places))
+        return np.concatenate([held[:n_limbs], sums, held[n_limbs:]]).reshape(-1, *source.shape)
 
     def share(self, words: Array) -> Array:
         """Return the share of its node's weight that a side has."""
@@ -154,10 +230,15 @@ class PoissonCriterion(SquaredError):
 
     def measure(self, frontier: Frontier) -> Measures:
         measures = super().measure(frontier)
-        mean = frontier.spread(np.maximum(self.mean, _TINY))
-        deviance = _xlog(self.row_y, mean) - (self.row_y - mean)
-        deviance *= 1 if self.row_weight is None else self.row_weight
-        self.impurity = np.maximum(frontier.sum(deviance).mean(axis=0) / self.total, 0)
+        summed = None
+        for outputs in self.output_pieces(frontier):
+            y = self.targets(frontier, outputs)
+            mean = frontier.spread(np.maximum(self.mean[outputs], _TINY))
+            deviance = _xlog(y, mean) - (y - mean)
+            deviance *= 1 if self.row_weight is None else self.row_weight
+            summed = add_outputs(summed, frontier.sum(deviance))
+        assert summed is not None
+        self.impurity = np.maximum(summed / len(self.y) / self.total, 0)
         measures.impurity = self.impurity
         measures.is_mixed &= (self.mean > 0).all(axis=0)
         return measures
@@ -168,14 +249,16 @@ class PoissonCriterion(SquaredError):
     def n_words(self, layout: int) -> int:
         return layout * (1 + len(self.y))
 
+    def _event_words(self, n_limbs: int, nodes: Selection) -> Array:
+        events = self.targets(nodes) * self.weights(nodes)
+        totals = gather(self.mean, nodes.index, axis=1) * gather(self.total, nodes.index)
+        return FixedPoint(totals, n_limbs).encode(events, nodes).reshape(-1, events.shape[1])
+
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         mean, total = gather(self.mean, nodes.index, axis=1), gather(self.total, nodes.index)
-        weight = self.weights(nodes)
-        events = nodes.pick(self.row_y) * weight
-        limbs = FixedPoint(mean * total, layout).encode(events, nodes)
-        sums = limbs.reshape(-1, len(weight))
-        scorer = _PoissonScorer(nodes, FixedPoint(total, layout), weight, sums)
-        scorer.mean, scorer.has_zeros = mean, not events.all()
+        sums = deferred(partial(self._event_words, layout), nodes, layout * len(mean))
+        scorer = _PoissonScorer(nodes, FixedPoint(total, layout), self.weights(nodes), sums)
+        scorer.mean, scorer.has_zeros = mean, callable(sums) or not sums.all()
         scorer.variance = gather(self.risk_by_mass * self.mass, nodes.index) / total
         # The logarithms round at 1e-16 of the mean, however small the deviance is.
         scorer.risk = gather(self.impurity, nodes.index) * len(mean) + 1e-4 * mean.sum(axis=0)

@@ -5,19 +5,21 @@ descending a wavelet matrix (Claude and Navarro, 2012) one bit of the target's r
 O(n log n) for a node of n rows.
 """
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from skensemble._engine.criteria.base import Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint
-from skensemble._engine.criteria.means import RealCriterion, SumScorer
+from skensemble._engine.criteria.means import RealCriterion, SumScorer, add_outputs, deferred
 from skensemble._engine.frontier import Frontier, Nodes, Selection
 from skensemble._engine.segments import (
     Array,
     SegmentSorter,
     first_of_each,
     gather,
+    narrowest,
     ranges,
     segment_cumsum,
     sizes_of,
@@ -37,24 +39,38 @@ class AbsoluteError(RealCriterion):
 
     def __init__(self, target: Target, rows: Array, weight: Array) -> None:
         super().__init__(target, rows, weight)
-        self._place = self.y.argsort(axis=1).argsort(axis=1)
+        self._place = np.empty(self.y.shape, narrowest(self.y.shape[1]))
+        for place, y in zip(self._place, self.y, strict=True):
+            place[y.argsort()] = np.arange(len(y))
 
     def measure(self, frontier: Frontier) -> Measures:
         rows, self.row_weight = self.target_rows(frontier), self.weights(frontier)
         self.total = total = frontier.sum(self.row_weight)
-        y, sorter = gather(self.y, rows, 1), SegmentSorter(frontier.sizes)
+        sorter = SegmentSorter(frontier.sizes)
         weight = FixedPoint(total, 1).encode(self.row_weight, frontier)[0]
         ranks = np.arange(len(rows)) - frontier.spread(frontier.starts)
-        self.rank = np.empty(y.shape, np.intp)  # of each row within its node
-        self.median = np.empty((len(y), len(total)))
-        for output, order in enumerate(sorter.order(gather(self._place, rows, 1))):
+        # The rank of each row within its node.
+        self.rank = np.empty((len(self.y), len(rows)), narrowest(int(frontier.sizes.max())))
+        self.median, mass = np.empty((len(self.y), len(total))), None
+        for output, place in enumerate(self._place):
+            y = self.targets(frontier, slice(output, output + 1))
+            order = sorter.order(gather(place, rows).astype(np.int64))
             self.rank[output, order] = ranks
-            self.median[output] = _medians(
-                gather(y[output], order), gather(weight, order), frontier
-            )
-        self.deviation = y - frontier.spread(self.median)
-        self.mass = frontier.sum(np.abs(self.deviation) * self.row_weight).sum(axis=0)
+            self.median[output] = _medians(gather(y, order), gather(weight, order), frontier)
+            y -= frontier.spread(self.median[output])
+            mass = add_outputs(mass, frontier.sum(np.abs(y) * self.row_weight))
+        assert mass is not None
+        self.mass = mass
         return Measures(total, self.mass / (total * len(self.y)), self.median.T, self.mass > 0)
+
+    def deviation(self, nodes: Selection, outputs: slice = slice(None)) -> Array:
+        """Return the (outputs, rows) targets less their nodes' medians."""
+        return self.targets(nodes, outputs) - nodes.spread(self.median[outputs, nodes.index])
+
+    def pull_words(self, nodes: Selection, outputs: slice = slice(None)) -> Array:
+        pull = self.deviation(nodes, outputs) * nodes.pick(self.row_weight)
+        pull /= nodes.spread(gather(self.mass, nodes.index))
+        return np.rint(pull * 2.0**61).astype(np.int64)
 
     def n_words(self, layout: int) -> int:
         return 2 + len(self.y)
@@ -81,17 +97,28 @@ class _MedianScorer(SumScorer):
     def __init__(self, criterion: AbsoluteError, nodes: Selection) -> None:
         weight = nodes.pick(criterion.row_weight)
         self._mass = gather(criterion.mass, nodes.index)
-        self._deviation = nodes.pick(criterion.deviation)
-        pull = np.rint(self._deviation * weight / nodes.spread(self._mass) * 2.0**61)
         fixed = FixedPoint(gather(criterion.total, nodes.index), 1)
-        super().__init__(nodes, fixed, weight, pull.astype(np.int64))
-        self.unit = self._mass * 2.0**-61
-        self._nodes, self._rank = nodes, nodes.pick(criterion.rank)
-        self.risk, self.centre = self._mass, gather(criterion.median[-1], nodes.index)
-        mean, square = (
-            nodes.sum(self._deviation**power * weight) / fixed.totals for power in (1, 2)
+        super().__init__(
+            nodes, fixed, weight, deferred(criterion.pull_words, nodes, len(criterion.y))
         )
-        self.variance = (square - mean * mean).sum(axis=0)
+        self.unit, self._criterion = self._mass * 2.0**-61, criterion
+        self.risk, self.centre = self._mass, gather(criterion.median[-1], nodes.index)
+        for outputs in criterion.output_pieces(nodes):
+            deviation = criterion.deviation(nodes, outputs)
+            mean, square = (nodes.sum(deviation**power * weight) / fixed.totals for power in (1, 2))
+            self.variance = add_outputs(self.variance, square - mean * mean)
+
+    def for_thresholds(self) -> Scorer:
+        slim, kept = copy(self), [0, -1]  # the weight and the count of rows
+        slim.table, slim.totals, slim._make_sums = self.table[kept], self.totals[kept], None
+        return slim
+
+    def _output_words(self, output: int) -> Array:
+        """Return each row's weight, and its pull in one output."""
+        if len(self.table) > 2:
+            return self.table[[0, 1 + output]]
+        pull = self._criterion.pull_words(self._nodes, slice(output, output + 1))
+        return np.concatenate([self.table[:1], pull])
 
     def score(self, cuts: Spread) -> Array:
         return cuts.spread(self._mass) - self._errors(cuts).sum(axis=0)
@@ -110,17 +137,25 @@ class _MedianScorer(SumScorer):
         upper[: len(after)] -= after * (pair[_STRIDE - 1 :] == start[: len(after)])
         return lower, upper
 
-    def _errors(self, cuts: Spread) -> Array:
+    def _errors(self, cuts: Any) -> Array:
         """Return the (2, cuts) errors of the left and the right sides."""
         sides = np.concatenate([cuts.left, self.right(cuts)], axis=1)
         unit = np.tile(cuts.spread(self.unit), 2)
         weight_unit = np.tile(cuts.spread(self._fixed.totals * 2.0**-61), 2)
         error = np.zeros(len(unit))
-        for output in range(len(self._rank)):
-            median, weight_below, pull_below, through = self._descend(cuts, output, sides[0] >> 1)
+        for output in range(len(self._criterion.y)):
+            words = self._output_words(output)
+            if len(sides) > 2:
+                pull = sides[1 + output]
+            else:
+                members, *edges = cuts.stretches
+                before = np.append(0, gather(words[1], members).cumsum())
+                pull = np.diff(gather(before, np.array(edges)), axis=0).ravel()
+            found = self._descend(cuts, output, words, sides[0] >> 1)
+            median, weight_below, pull_below, through = found
             # Rows equal to the median add no error. Leaving it out keeps a huge weight harmless.
             weight_above = sides[0] - weight_below - through[0]
-            pull_above = sides[1 + output] - pull_below - through[1]
+            pull_above = pull - pull_below - through[1]
             error += (pull_above - pull_below) * unit
             error -= (weight_above - weight_below) * weight_unit * median
         return error.reshape(2, -1)
@@ -128,19 +163,22 @@ class _MedianScorer(SumScorer):
     def side_values(self, cuts: Spread) -> tuple[Array, Array]:
         weight = np.concatenate([cuts.left[0], self.right(cuts)[0]])
         slack = weight >> _BALANCE_BITS
-        low, high = (self._descend(cuts, 0, (weight >> 1) + gap)[0] for gap in (-slack, slack))
+        words, half = self._output_words(0), weight >> 1
+        low, high = (self._descend(cuts, 0, words, half + gap)[0] for gap in (-slack, slack))
         left, right = (low / 2 + high / 2).reshape(2, -1)
         return left, right
 
-    def _descend(self, cuts: Any, output: int, wanted: Array) -> tuple[Array, Array, Array, Array]:
+    def _descend(
+        self, cuts: Any, output: int, words: Array, wanted: Array
+    ) -> tuple[Array, Array, Array, Array]:
         """Find, on each side of each cut, the row at which `wanted` weight is passed.
 
         Return its deviation, the weight and the pull of the rows below it, and its own two words.
         """
         members, ends = _sides(*cuts.stretches)
-        words = self.table[[0, 1 + output]]
+        rank = self._nodes.pick(self._criterion.rank[output]).astype(np.int64)
         # A member's rank rides above it, so that one gather moves both.
-        members = members + (gather(self._rank[output], members) << 32)
+        members = members + (gather(rank, members) << 32)
         left_over, pull_below = wanted.copy(), np.zeros(len(wanted), np.int64)
         n_small = np.zeros(len(members) + 1, np.intp)
         sums = np.zeros((2, len(members) + 1), np.int64)
@@ -164,7 +202,9 @@ class _MedianScorer(SumScorer):
             ends &= goes_up
             ends += among_small
         median = gather(members, ends[0]) & 0xFFFFFFFF
-        deviation = gather(self._deviation[output], median)
+        deviation = gather(
+            self._criterion.deviation(self._nodes, slice(output, output + 1)), median
+        )
         return deviation, wanted - left_over, pull_below, gather(words, median, 1)
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._engine import memory
 from skensemble._engine.draws import as_fraction, draw
 from skensemble._engine.encoding.columns import RawColumns
 from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutGrid
 from skensemble._engine.search.reading import Reader
-from skensemble._engine.segments import Array, gather, owners
+from skensemble._engine.segments import Array, gather, owners, where
 
 
 def drawn_thresholds(
@@ -37,6 +38,7 @@ def drawn_thresholds(
 def search_drawn(block: Block, reader: Reader) -> None:
     nodes, encoded = block.nodes, block.round.encoded
     is_small = int(nodes.sizes.max()) < tuning.PADDED_BELOW
+    is_small &= not memory.is_bulky(len(block.scorer.totals), len(nodes.entries))
     rows = _Padded(block) if is_small else _Segments(block, reader)
     values = rows.values
     extremes: Any = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)
@@ -70,6 +72,10 @@ class _Segments:
         nodes, scorer = self._nodes, self._scorer
         n_words, n_nodes = scorer.totals.shape
         only_word = scorer.only_word() if n_words > 2 else None
+        if only_word is None and memory.is_bulky(n_words, is_left.shape[1]):
+            source, node = scorer.row_source(is_left.shape[1]), owners(nodes.sizes)
+            sides = map(where, is_left)
+            return np.stack([scorer.add_up(source[on], node[on], n_nodes) for on in sides], axis=1)
         if only_word is None:
             return nodes.sum(is_left * scorer.row_words()[:, None])
         left = np.zeros((len(is_left), n_words * n_nodes), np.int64)

@@ -3,14 +3,18 @@
 The run of that code, zero in a sparse matrix, is what they leave of the node's totals.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from skensemble._engine import memory
 from skensemble._engine.encoding.columns import DenseColumns, SparseColumns
 from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.counting import Tally
 from skensemble._engine.search.runs import search_ordered
-from skensemble._engine.segments import Array, first_of_each, gather, where
+from skensemble._engine.search.sorting import search_sorted
+from skensemble._engine.segments import Array, chunks, first_of_each, gather, where
 
 
 def search_unusual(block: Block, codes: Array) -> None:
@@ -24,6 +28,32 @@ def search_unusual(block: Block, codes: Array) -> None:
 
 def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> None:
     """Search the entries at these pairs and rows of the block."""
+    encoded, width, n_nodes = block.round.encoded, block.scorer.width, len(block.nodes.sizes)
+    assert isinstance(encoded, DenseColumns | SparseColumns)
+    if not memory.is_bulky(width, len(pair)):
+        _search_entries(block, pair, row, code)
+        return
+    order, n_entries = pair.argsort(), np.bincount(pair // n_nodes)
+    edges = np.append(0, n_entries.cumsum())
+    for slots in chunks(n_entries * width, memory.PIECE):
+        part = replace(block, features=block.features[slots], columns=block.columns[slots])
+        own = order[edges[slots.start] : edges[slots.stop]]
+        own_pair = pair[own] - slots.start * n_nodes
+        if not memory.is_bulky(width, len(own)):
+            _search_entries(part, own_pair, row[own], code[own])
+            continue
+        # The first of these columns is too full. It is written out, and the others follow.
+        n_full = int(n_entries[slots.start])
+        full = replace(part, features=part.features[:1], columns=part.columns[:1])
+        codes = np.empty((1, len(block.nodes.entries)), code.dtype)
+        codes[:] = full.spread_pairs(gather(encoded.zero_code, full.columns))
+        codes[0, row[own[:n_full]]] = code[own[:n_full]]
+        search_sorted(full, codes)
+        rest = replace(part, features=part.features[1:], columns=part.columns[1:])
+        search_nonzeros(rest, own_pair[n_full:] - n_nodes, row[own[n_full:]], code[own[n_full:]])
+
+
+def _search_entries(block: Block, pair: Array, row: Array, code: Array) -> None:
     encoded = block.round.encoded
     assert isinstance(encoded, DenseColumns | SparseColumns)
     if not len(pair):
@@ -33,8 +63,8 @@ def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> None:
     budget = tuning.CELLS_AN_ENTRY * len(pair) / len(block.scorer.totals)
     if 2 * len(zero_code) <= budget and (cells := Tally(block)).n_cells <= budget:
         sums, cell = cells.zeros(), gather(cells.first, pair) + code
-        for word_sums, words in zip(sums, block.scorer.table, strict=True):
-            np.add.at(word_sums, cell, gather(words, kind))
+        for word_sums, words in zip(sums, block.scorer.words(kind), strict=True):
+            np.add.at(word_sums, cell, words)
         totals = np.tile(block.scorer.totals, len(block.columns))
         sums[:, cells.first + zero_code] += totals - np.add.reduceat(sums, cells.first, axis=1)
         cells.search(sums, code.dtype)
@@ -46,7 +76,7 @@ def _search_sorted(
     block: Block, pair: Array, code: Array, kind: Array, zero_code: Array, code_bits: int
 ) -> None:
     nodes, scorer = block.nodes, block.scorer
-    n_nodes, kind_bits = len(nodes.sizes), (scorer.table.shape[1] - 1).bit_length()
+    n_nodes, kind_bits = len(nodes.sizes), (scorer.n_kinds - 1).bit_length()
     n_stored = np.bincount(pair)
     pairs = where(n_stored != 0)
     node = pairs - pairs // n_nodes * n_nodes
@@ -70,8 +100,8 @@ def _search_sorted(
     starts = first_of_each(keys)
     keys = gather(keys, starts).astype(np.intp, copy=False)
     pair, code = keys >> code_bits, (keys & ((1 << code_bits) - 1)).astype(code.dtype)
-    running = np.zeros((len(scorer.table), len(kind) + 1), np.int64)
-    gather(scorer.table, kind, 1).cumsum(axis=1, out=running[:, 1:])
+    running = np.zeros((len(scorer.totals), len(kind) + 1), np.int64)
+    scorer.words(kind).cumsum(axis=1, out=running[:, 1:])
     edges = np.append(starts, len(kind))
     sums = np.diff(gather(running, edges, 1))
     stored = np.diff(gather(running, gather(edges, np.append(first_of_each(pair), len(pair))), 1))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skensemble._engine import memory
 from skensemble._engine.encoding.columns import DenseColumns, RawColumns
 from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
@@ -42,6 +43,8 @@ def search_block(block: Block, reader: Reader, features: Features) -> None:
     if isinstance(encoded, DenseColumns) and is_additive and is_large:
         block = _in_order_of_width(block, encoded, features)
         routes = _cheapest_routes(block, encoded)
+    if memory.is_bulky(len(block.scorer.totals), n_rows) and block.scorer.only_word() is None:
+        routes[routes == _COUNTED] = _SORTED  # counting would hold all words of all rows
     if (monotonic := block.round.rules.monotonic) is not None and is_large:
         # Checking constraints is dear, so the slots without any are kept apart.
         routes += len(_ROUTES) * gather(monotonic, block.features).any(axis=1)

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from skensemble._engine import memory
+from skensemble._engine.criteria.many_classes import RunningScorer
 from skensemble._engine.encoding.columns import RankedColumns
 from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutGrid, CutList, Cuts
+from skensemble._engine.search.piecewise import SortedRuns
 from skensemble._engine.search.runs import Runs, search_runs, search_thresholds
 from skensemble._engine.segments import Array, gather, segment_cumsum, where
 
@@ -24,12 +27,16 @@ def search_sorted(block: Block, codes: Array) -> None:
     np.not_equal(codes.ravel()[1:], codes.ravel()[:-1], out=is_cut.ravel()[:-1])
     is_inner[lasts] = False
     is_cut &= is_inner
-    if (running := scorer.for_sorted_rows()) is not None and block.only_ascends:
+    running = scorer.for_sorted_rows()
+    if running is not None and block.only_ascends:
         _search_ascending(
             replace(block, scorer=running), codes, running.accumulate(source, nodes), is_cut
         )
         return
-    left = segment_cumsum(gather(scorer.table, source, 1), nodes.starts, scorer.totals[:, None])
+    if memory.is_bulky(scorer.width, codes.size):
+        _search_bulky(block, running, codes, source, is_cut, is_cut | ~is_inner)
+        return
+    left = segment_cumsum(scorer.words(source), nodes.starts, scorer.totals[:, None])
     if encoded.random or not block.round.criterion.is_additive:
         runs = _runs(block, codes, left, is_cut | ~is_inner)
         runs.members = None if block.round.criterion.is_additive else source.ravel()
@@ -59,6 +66,52 @@ def search_sorted(block: Block, codes: Array) -> None:
         is_cut &= nodes.spread(n_missing > 0)
         is_cut[:, :-1] &= ~is_missing[:, 1:]
         _search_ascending(block, codes, left, is_cut, missing_left=True)
+
+
+def _search_bulky(
+    block: Block,
+    running: RunningScorer | None,
+    codes: Array,
+    source: Array,
+    is_cut: Array,
+    is_end: Array,
+) -> None:
+    """Search without holding all the words of all rows."""
+    encoded, runs = block.round.encoded, SortedRuns(block, codes, source, is_end)
+    has_levels = gather(encoded.is_categorical, block.columns)
+    by_level = block.by_pair(has_levels)
+    if not block.round.criterion.is_additive:
+        runs.search_whole(by_level, block.scorer)
+        runs.search_whole(~by_level, block.scorer.for_thresholds())
+    elif encoded.random:
+        runs.search_drawn()
+    else:
+        runs.search_whole(by_level, block.scorer)
+        if running is None:
+            runs.search_ascending(~by_level)
+        else:
+            is_cut &= ~block.spread_pairs(has_levels)
+            _search_running(block, running, codes, source, is_cut)
+
+
+def _search_running(
+    block: Block, running: RunningScorer, codes: Array, source: Array, is_cut: Array
+) -> None:
+    """Try the ascending cuts, and again with each pair's missing rows rotated to its front."""
+    block, nodes, encoded = replace(block, scorer=running), block.nodes, block.round.encoded
+    assert isinstance(encoded, RankedColumns)
+    _search_ascending(block, codes, running.accumulate(source, nodes), is_cut)
+    is_missing = _missing_numbers(block, encoded, codes, nodes.starts + nodes.sizes - 1)
+    if is_missing is None:
+        return
+    n_missing = nodes.spread(nodes.sum(is_missing))
+    is_cut &= n_missing > 0
+    is_cut[:, :-1] &= ~is_missing[:, 1:]
+    place = np.arange(codes.size).reshape(codes.shape)
+    order = np.empty_like(place)
+    order.ravel()[place + n_missing - is_missing * nodes.spread(nodes.sizes)] = place
+    left = running.accumulate(gather(source, order), nodes)
+    _search_ascending(block, gather(codes, order), left, gather(is_cut, order), missing_left=True)
 
 
 def _missing_numbers(
