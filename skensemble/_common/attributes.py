@@ -39,6 +39,11 @@ TABLE = {
     "is_categorical_": Attribute(
         "ndarray of shape (n_features_in_,) or None", "Which columns are categorical, if any is."
     ),
+    "categories_": Attribute(
+        "list of length n_features_in_, or None",
+        """If any column is categorical, an array of the learnt levels for each such column, in
+        the order of their codes, and None for each other column.""",
+    ),
     "feature_importances_": Attribute(
         "ndarray of shape (n_features_in_,)",
         "Each feature's share of the impurity that the splits remove.",
@@ -70,8 +75,8 @@ TABLE = {
     ),
 }
 
-# What `Schema.publish` sets.
-COLUMNS = ("n_features_in_", "feature_names_in_", "is_categorical_")
+# What `Schema.publish` provides.
+COLUMNS = ("n_features_in_", "feature_names_in_", "is_categorical_", "categories_")
 CLASSES_PER_OUTPUT = "ndarray of shape (n_classes,), or a list with one for each output"
 CATEGORICAL_FOR_TREES = """Which columns are categorical, if any is. It exists only if the ensemble
 reads X itself, as it does for skensemble's decision trees."""

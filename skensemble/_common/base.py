@@ -47,6 +47,16 @@ class Estimator(BaseEstimator):
         # Reading the signature is most of the cost of `get_params`, `clone` and validation.
         return super()._get_param_names()
 
+    @property
+    def categories_(self) -> list[Any] | None:
+        """The levels of each column in the order of their codes, if any column is categorical."""
+        schema = vars(self).get("_schema")
+        if schema is None:
+            raise AttributeError(f"This {type(self).__name__} has no attribute 'categories_'.")
+        if schema.is_categorical is None:
+            return None
+        return [None if levels is None else levels.copy() for levels in schema.levels]
+
     def _cached(self, name: str, sources: Sequence[object], build: Callable[[], Built]) -> Built:
         """The result of `build()`, kept for as long as `sources` holds the very same objects.
 

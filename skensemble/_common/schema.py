@@ -6,15 +6,18 @@ categorical column holds level codes.
 """
 
 import math
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import OutlierMixin
 
 from skensemble._common import levels as level_sets
-from skensemble._common.columns import CellTypeError, ColumnError
+from skensemble._common import unseen
+from skensemble._common.columns import CellTypeError, Column, ColumnError
 from skensemble._common.float32 import colliding_columns
 from skensemble._common.frames import check_names, check_width, set_or_remove, unique_names
 from skensemble._common.kinds import (
@@ -40,6 +43,11 @@ class Schema:
     any other. Text is always categorical; the other kinds are when the user says so.
     `has_missing[j]` tells whether the training column had a gap, and `collides[j]` whether
     float32 would blur its values (None if no column's).
+
+    The last three fields are None without categorical columns, and in converted models and those
+    of version 0.2, which read a value that is no level as missing. `counts[j]` is as in `unseen`.
+    `codes_unseen[j]` tells whether such a value gets the code after the last level, and not NaN.
+    `refuses_numbers[j]` is true of text levels of which none spelt a number.
     """
 
     names: np.ndarray | None
@@ -47,6 +55,9 @@ class Schema:
     levels: tuple[np.ndarray | None, ...]
     has_missing: np.ndarray
     collides: np.ndarray | None = None
+    counts: tuple[np.ndarray | None, ...] | None = None
+    codes_unseen: np.ndarray | None = None
+    refuses_numbers: np.ndarray | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the cached properties out.
@@ -59,9 +70,36 @@ class Schema:
 
     @cached_property
     def n_levels(self) -> np.ndarray:
-        """Zero for a numeric column, else its number of levels and at least one."""
-        counts = [0 if levels is None else max(len(levels), 1) for levels in self.levels]
-        return np.array(counts, dtype=np.intp)
+        """Zero for a numeric column, else the number of its codes at fit and at least one."""
+        sizes = [0 if levels is None else max(len(levels), 1) for levels in self.levels]
+        for j, counts in self._counted.items():
+            sizes[j] = len(counts) if counts[-1] else sizes[j]
+        return np.array(sizes, dtype=np.intp)
+
+    @cached_property
+    def _counted(self) -> dict[int, np.ndarray]:
+        return {j: counts for j, counts in enumerate(self.counts or ()) if counts is not None}
+
+    @cached_property
+    def rare_levels(self) -> dict[int, np.ndarray]:
+        """The masks of the levels that unseen values follow, for the columns that have such."""
+        masks = {j: unseen.rare_levels(counts) for j, counts in self._counted.items()}
+        return {j: is_rare for j, is_rare in masks.items() if is_rare is not None}
+
+    @cached_property
+    def unpooled_columns(self) -> list[int]:
+        """The categorical columns in which no training row had the code of unseen values."""
+        return [j for j, counts in self._counted.items() if not counts[-1]]
+
+    def unseen_code(self, feature: int) -> int:
+        """The code after the last level of a categorical column."""
+        return len(np.asarray(self.levels[feature]))
+
+    def level_values(self, feature: int, codes: np.ndarray) -> tuple[Any, ...]:
+        """The levels that sorted codes stand for. Those after the last are `UNSEEN` together."""
+        levels = np.asarray(self.levels[feature])
+        known = tuple(levels[codes[codes < len(levels)]])
+        return known if len(known) == len(codes) else (*known, unseen.UNSEEN)
 
     @cached_property
     def is_categorical(self) -> np.ndarray | None:
@@ -86,6 +124,15 @@ class Schema:
             if levels is not None and self.kinds[j] in ("text", "number")
         }
 
+    @cached_property
+    def _caseless_tables(self) -> dict[int, dict[str, float]]:
+        return {}
+
+    def _caseless_codes(self, j: int) -> dict[str, float]:
+        if j not in self._caseless_tables:
+            self._caseless_tables[j] = unseen.caseless_table(np.asarray(self.levels[j]))
+        return self._caseless_tables[j]
+
     def publish(self, estimator: Any) -> None:
         """Set the fitted attributes that describe the input."""
         estimator._schema = self
@@ -105,6 +152,9 @@ class Schema:
             tuple(map(self.levels.__getitem__, positions)),
             self.has_missing[positions],
             None if self.collides is None else self.collides[positions],
+            None if self.counts is None else tuple(map(self.counts.__getitem__, positions)),
+            None if self.codes_unseen is None else self.codes_unseen[positions],
+            None if self.refuses_numbers is None else self.refuses_numbers[positions],
         )
 
     def coded(self) -> "Schema":
@@ -139,7 +189,11 @@ class Schema:
 
     def _convert(self, table: Table, allow_inf: bool) -> Any:
         def converted(j: int) -> np.ndarray:
-            return convert(table.column(j), self.kinds[j], self.levels[j], allow_inf)
+            column = table.column(j)
+            values = convert(column, self.kinds[j], self.levels[j], allow_inf)
+            if j in self._counted:
+                self._place_unseen(j, column, values, table.n_rows)
+            return values
 
         if self._is_plain and (matrix := table.only_numbers()) is not None:
             return matrix
@@ -149,6 +203,37 @@ class Schema:
                 matrix[:, j] = _naming_column(converted, j, self.names)
             return matrix
         return _assemble(table, self._takes_numbers & table.is_numeric, converted, self.names)
+
+    def _place_unseen(self, j: int, column: Column, codes: np.ndarray, n_rows: int) -> None:
+        """Fill in the codes of the values that matched no level, or object to them."""
+        rows = unseen.find_unseen(codes, self.kinds[j], column, partial(self._caseless_codes, j))
+        if not len(rows):
+            return
+        if column.kind == "number" and self.refuses_numbers is not None and self.refuses_numbers[j]:
+            raise ColumnError(
+                f"held text at fit, but now holds numbers, such as {column.present()[0]}. Pass the "
+                "levels themselves, not codes for them."
+            )
+        codes[rows] = self.unseen_code(j)
+        found = unseen.count_codes(codes, self.unseen_code(j), n_rows)
+        codes[rows] = self._code_for_unseen(j)
+        if unseen.is_suspicious(found[-1], found.sum(), self._counted[j]):
+            warnings.warn(
+                f"{_title(j, self.names)} has {found[-1]} of {found.sum()} values that were not "
+                "seen at fit. Check that it is spelt and coded as it was then.",
+                stacklevel=2,
+            )
+
+    def _code_for_unseen(self, j: int) -> float:
+        has_code = self.codes_unseen is not None and self.codes_unseen[j]
+        return self.unseen_code(j) if has_code else np.nan
+
+    def _text_code(self, j: int, text: str) -> float:
+        code = level_sets.text_code(self._code_tables[j], text)
+        if math.isnan(code) and j in self._counted and (form := unseen.caseless(text)):
+            code = self._caseless_codes(j).get(form, np.nan)
+            return self._code_for_unseen(j) if math.isnan(code) else code
+        return code
 
     def _convert_cells(self, table: Table) -> tuple[np.ndarray, set[int]]:
         """Convert plain numbers and levels; also return the columns that hold more."""
@@ -163,7 +248,7 @@ class Schema:
                 if takes_numbers[j] and cell_type in _PLAIN_NUMBERS and abs(cell) <= _LARGEST:
                     row[j] = cell
                 elif cell_type is str and self.kinds[j] == "text":
-                    row[j] = level_sets.text_code(code_tables[j], cell)
+                    row[j] = self._text_code(j, cell)
                 elif cell_type in _PLAIN_NUMBERS and cell in code_tables.get(j, ()):
                     row[j] = code_tables[j][cell]
                 else:
@@ -179,16 +264,19 @@ def read_training(
     *,
     allow_inf: bool = False,
     extend: Schema | None = None,
+    pool: bool = False,
 ) -> tuple[Schema, Any]:
     """Read training input into a schema and a matrix. Nothing is set on the estimator.
 
     For a warm start, `extend` is the schema of the earlier fit: kinds and codes stay as they
-    were, and new levels get the next codes.
+    were, and new levels get the next codes. Without `pool`, every value stays a level of its own.
     """
     table = open_table(X)
     names = None if table.names is None else np.array(table.names, dtype=object)
     kinds = ["number"] * table.n_columns
     levels: list[np.ndarray | None] = [None] * table.n_columns
+    counts: list[np.ndarray | None] = [None] * table.n_columns
+    refuses_numbers = np.zeros(table.n_columns, dtype=bool)
     declared = declared_categorical(categorical_features, table)
     plain = table.is_numeric & ~declared
     if extend is not None:
@@ -208,7 +296,21 @@ def read_training(
             if (old_levels := levels[j]) is not None:
                 check_convertible(column, kinds[j])
                 levels[j] = level_sets.extended(old_levels, kinds[j], column)
-        return convert(column, kinds[j], levels[j], allow_inf)
+        values = convert(column, kinds[j], levels[j], allow_inf)
+        if (found := levels[j]) is None or kinds[j] == "empty":
+            return values
+        refuses_numbers[j] = kinds[j] == "text" and unseen.lacks_numbers(found)
+        counts[j] = rows = unseen.count_codes(values, len(found), table.n_rows)
+        n_earlier = 0 if extend is None or extend.levels[j] is None else extend.unseen_code(j)
+        is_kept = unseen.kept_levels(rows, pool_rule(estimator), n_earlier)
+        if pool and not is_kept.all():
+            # The pooled values are read as they will be later, when they are no levels.
+            levels[j] = kept = found[is_kept]
+            values = convert(column, kinds[j], kept, allow_inf)
+            caseless_codes = partial(unseen.caseless_table, kept)
+            values[unseen.find_unseen(values, kinds[j], column, caseless_codes)] = len(kept)
+            counts[j] = unseen.count_codes(values, len(kept), table.n_rows)
+        return values
 
     matrix = table.numbers() if plain.all() else _assemble(table, plain, converted, names)
     has_missing = np.zeros(table.n_columns, dtype=bool)
@@ -225,7 +327,41 @@ def read_training(
         has_missing |= extend.has_missing
         collides = collides if extend.collides is None else collides | extend.collides
     flags = has_missing, collides if collides.any() else None
-    return Schema(names, tuple(kinds), tuple(levels), *flags), matrix
+    schema = Schema(names, tuple(kinds), tuple(levels), *flags)
+    return with_counts(
+        schema, estimator, counts, refuses_numbers, extend
+    ) if pool else schema, matrix
+
+
+def pool_rule(estimator: Any) -> unseen.PoolRule:
+    """When the estimator makes one level of the values that occur once."""
+    rule: unseen.PoolRule = getattr(estimator, "_pools", unseen.pools_singles)
+    return rule
+
+
+def with_counts(
+    schema: Schema,
+    estimator: Any,
+    counts: list[np.ndarray | None],
+    refuses_numbers: np.ndarray,
+    earlier: Schema | None = None,
+) -> Schema:
+    """Complete a schema with what decides the fate of later values that are no levels."""
+    if all(each is None for each in counts):
+        return schema
+    codes_unseen = np.zeros(schema.n_features, dtype=bool)
+    for j, rows in enumerate(counts):
+        if rows is not None:
+            has_guide = rows[-1] > 0 or unseen.rare_levels(rows) is not None
+            codes_unseen[j] = has_guide or isinstance(estimator, OutlierMixin)
+    if earlier is not None and earlier.codes_unseen is not None:
+        codes_unseen |= earlier.codes_unseen
+        # The earlier pool may have held numbers, which its levels do not show.
+        was_text = np.array(earlier.kinds) == "text"
+        refuses_numbers = refuses_numbers & (~was_text | earlier.refuses_numbers)
+    return replace(
+        schema, counts=tuple(counts), codes_unseen=codes_unseen, refuses_numbers=refuses_numbers
+    )
 
 
 def _assemble(

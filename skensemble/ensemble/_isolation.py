@@ -15,6 +15,7 @@ from skensemble._common.base import atomic_fit
 from skensemble._common.compat import Interval
 from skensemble._common.params import Param, integer, one_of, parameters, share
 from skensemble._common.targets import read_weights
+from skensemble._common.unseen import pools_identifiers
 from skensemble._engine import Tree
 from skensemble._engine.bags import Bags, count_rows
 from skensemble.ensemble._bagged import BaggedEnsemble, have_all_columns, wrap_trees
@@ -81,6 +82,8 @@ class IsolationForest(OutlierMixin, BaggedEnsemble):
     verbose: int = 0
     warm_start: bool = False
     categorical_features: Any = "from_dtype"
+
+    _pools = staticmethod(pools_identifiers)
 
     @atomic_fit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -161,8 +164,25 @@ class IsolationForest(OutlierMixin, BaggedEnsemble):
             return np.ones((tree.n_nodes, 1))
         return ((tree.depths() + expected_depth(tree.n_samples.astype(float))) / expected)[:, None]
 
+    def _unseen_cells(self, matrix: Any) -> tuple[list[int], np.ndarray, np.ndarray]:
+        """The columns in which a new value is an outlier, its cells, and each row's path factor.
+
+        No tree has a split for a value that it never saw, though one split would set it apart. So
+        each such value shortens a row's paths by the factor that makes an average path one split.
+        """
+        schema = self._schema
+        columns = schema.unpooled_columns
+        codes = matrix[:, columns]
+        codes = codes if isinstance(codes, np.ndarray) else codes.toarray()
+        is_unseen = codes == [schema.unseen_code(column) for column in columns]
+        average_path = max(float(expected_depth(self.max_samples_)), 2.0)
+        return columns, is_unseen, average_path ** -is_unseen.sum(axis=1)
+
     def _scores(self, matrix: Any) -> np.ndarray:
-        return -np.exp2(-self._average(matrix)[:, 0])
+        depths = self._average(matrix)[:, 0]
+        if self._schema.unpooled_columns:
+            depths *= self._unseen_cells(matrix)[2]
+        return -np.exp2(-depths)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return minus the paper's anomaly score: near -1 for outliers, and higher for inliers."""

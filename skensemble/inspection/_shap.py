@@ -69,6 +69,11 @@ def shap_values(model: Any, X: Any) -> Bunch:
     matrix, trees, values, first_output, start = _as_sum(model, X)
     values, expected = tree_shap(trees, values, first_output, start.shape[-1], matrix)
     base_values = np.broadcast_to(start + expected, (len(values), len(expected))).copy()
+    if isinstance(model, IsolationForest) and model._schema.unpooled_columns:
+        # What unseen levels take off the path is in no tree, so their columns share it.
+        columns, is_unseen, factor = model._unseen_cells(matrix)
+        change = (base_values + values.sum(axis=1))[:, 0] * (factor - 1)
+        values[:, columns, 0] += is_unseen * (change / np.fmax(is_unseen.sum(axis=1), 1))[:, None]
     if len(expected) == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(matrix.shape[1])])

@@ -26,9 +26,29 @@ def needs_encoder(schema: Schema, trees: list[Tree]) -> bool:
     return "text" in schema.kinds or any(np.isnan(tree.threshold).any() for tree in trees)
 
 
-def attach_encoder(stock: Any, schema: Schema, most_levels: int) -> None:
+def _stock_unseen_code(schema: Schema) -> int:
+    """scikit-learn's encoder has one code for the unknown values of all columns."""
+    return max(len(levels) for levels in schema.levels if levels is not None)
+
+
+def _lists_unseen(schema: Schema, trees: list[Tree]) -> bool:
+    """Whether any split tells unseen values from missing ones."""
+    if schema.codes_unseen is None:
+        return False
+    n_known = np.array([0 if levels is None else len(levels) for levels in schema.levels])
+    return any((tree.level >= n_known[tree.feature[tree.level_node]]).any() for tree in trees)
+
+
+def stock_level_counts(schema: Schema, trees: list[Tree]) -> np.ndarray:
+    """The number of codes of each column in the stock model; zero for a numeric column."""
+    if not _lists_unseen(schema, trees):
+        return schema.n_levels
+    return (schema.n_levels > 0) * (_stock_unseen_code(schema) + 1)
+
+
+def attach_encoder(stock: Any, schema: Schema, trees: list[Tree], most_levels: int) -> None:
     """Give a stock estimator the preprocessor that it would have fitted on these levels."""
-    if schema.n_levels.max() > most_levels:
+    if stock_level_counts(schema, trees).max() > most_levels:
         title = column_title(schema, int(schema.n_levels.argmax()))
         raise Refusal(f"{title} has more than the {most_levels} levels that scikit-learn takes")
     mask = schema.n_levels > 0
@@ -41,6 +61,13 @@ def attach_encoder(stock: Any, schema: Schema, most_levels: int) -> None:
         for levels in schema.levels
         if levels is not None
     ]
+    if _lists_unseen(schema, trees):
+        encoder.unknown_value = _stock_unseen_code(schema)
+        # The encoder takes NaN for an unknown value, unless it is among the categories.
+        for position, levels in enumerate(encoder.categories_):
+            if len(levels) and levels[-1] == levels[-1]:
+                encoder.categories_[position] = np.append(levels, np.nan)
+        encoder._missing_indices = {at: len(c) - 1 for at, c in enumerate(encoder.categories_)}
     if schema.names is not None:
         stock.feature_names_in_ = preprocessor.feature_names_in_ = schema.names.copy()
         encoder.feature_names_in_ = schema.names[mask]
@@ -61,7 +88,8 @@ def with_sorted_levels(tree: Tree, schema: Schema) -> Tree:
     columns, level = tree.feature[tree.level_node], tree.level.copy()
     for column in np.unique(columns).tolist():
         ranks = np.argsort(np.argsort(np.asarray(schema.levels[column])))
-        level[columns == column] = ranks[level[columns == column]]
+        ranks = np.append(ranks, _stock_unseen_code(schema))
+        level[columns == column] = ranks.take(level[columns == column], mode="clip")
     return tree.replace(level=level)
 
 
@@ -72,6 +100,8 @@ def stock_schema(stock: Any) -> Schema:
     levels: list[np.ndarray | None] = [None] * n_features
     if getattr(stock, "_preprocessor", None) is not None:
         encoder = stock._preprocessor.transformers_[0][1]
+        if not np.isnan(encoder.unknown_value):
+            raise Refusal("its encoder has a code for unknown values, as `to_sklearn` may give it")
         columns = np.flatnonzero(stock.is_categorical_).tolist()
         for column, categories in zip(columns, encoder.categories_, strict=True):
             kinds[column], levels[column] = _read_levels(categories, column)

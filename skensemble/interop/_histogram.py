@@ -10,7 +10,12 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
 from skensemble._common.schema import Schema
 from skensemble._engine import Tree
-from skensemble.interop._categories import attach_encoder, needs_encoder, with_sorted_levels
+from skensemble.interop._categories import (
+    attach_encoder,
+    needs_encoder,
+    stock_level_counts,
+    with_sorted_levels,
+)
 from skensemble.interop._nodes import link_nodes, unpack_levels
 from skensemble.interop._pairs import Refusal
 from skensemble.tree._interop import level_bitsets
@@ -28,10 +33,10 @@ def fill_stock_histogram(stock: Any, model: Any) -> None:
     if is_classifier(model) and len(model.classes_) < 2:
         raise Refusal("it has one class, to which scikit-learn's would give two probabilities")
 
-    n_levels = schema.n_levels * needs_encoder(schema, trees)
+    n_levels = stock_level_counts(schema, trees) * needs_encoder(schema, trees)
     stock._preprocessor = stock._is_categorical_remapped = stock.is_categorical_ = None
     if n_levels.any():
-        attach_encoder(stock, schema, _MOST_LEVELS)
+        attach_encoder(stock, schema, trees, _MOST_LEVELS)
     columns = _stock_columns(n_levels)
     stock._bin_mapper = mapper = _BinMapper()
     mapper.is_categorical_ = (n_levels[columns] > 0).astype(np.uint8)

@@ -20,6 +20,7 @@ from skensemble.interop._categories import (
     attach_encoder,
     check_kinds,
     needs_encoder,
+    stock_level_counts,
     warn_of_misreading,
     with_sorted_levels,
 )
@@ -42,6 +43,8 @@ from skensemble.tree._interop import (
     split_columns,
     stock_tree,
 )
+
+_Encoding = tuple[Schema, np.ndarray]  # with the number of codes of each column in the stock model
 
 _MOST_LEVELS = 256
 _OURS_ALONE = {
@@ -146,8 +149,8 @@ def _trees_over_all_columns(model: Any, members: list[Any]) -> list[Tree]:
     return [tree.replace(feature=np.asarray(columns)[tree.feature]) for tree, columns in pairs]
 
 
-def _set_encoding(stock: Any, model: Any, trees: list[Tree]) -> Schema | None:
-    """Set how the stock model reads categories. Return the schema, if it has to encode any."""
+def _set_encoding(stock: Any, model: Any, trees: list[Tree]) -> _Encoding | None:
+    """Set how the stock model reads categories. Return None if it encodes none."""
     schema = model._schema
     takes_categories = STOCK_HAS_CATEGORIES and hasattr(stock, "categorical_features")
     if takes_categories:
@@ -161,9 +164,10 @@ def _set_encoding(stock: Any, model: Any, trees: list[Tree]) -> Schema | None:
             f"{title} is categorical, and scikit-learn's has no category splits"
             + (" before version 1.10" if is_later else "")
         )
-    attach_encoder(stock, schema, _MOST_LEVELS)
-    stock._categorical_counts = np.where(schema.n_levels > 0, schema.n_levels, -1)
-    return schema
+    attach_encoder(stock, schema, trees, _MOST_LEVELS)
+    n_levels = stock_level_counts(schema, trees)
+    stock._categorical_counts = np.where(n_levels > 0, n_levels, -1)
+    return schema, n_levels
 
 
 def _set_plain(stock: Any) -> None:
@@ -171,24 +175,24 @@ def _set_plain(stock: Any) -> None:
     stock._preprocessor = stock._categorical_encoder = stock._categorical_counts = None
 
 
-def _stock_member(member: Any, ensemble: Any, encoded: Schema | None) -> Any:
+def _stock_member(member: Any, ensemble: Any, encoded: _Encoding | None) -> Any:
     stock, tree = counterpart(member, STOCK_OF), member._tree
     # The stock ensembles hand their members arrays, with the categories already encoded.
     vars(stock).pop("feature_names_in_", None)
     if STOCK_HAS_CATEGORIES:
         _set_plain(stock)
     if encoded is not None:
-        stock.categorical_features = stock.is_categorical_ = encoded.n_levels > 0
+        stock.categorical_features = stock.is_categorical_ = encoded[1] > 0
     if getattr(ensemble, "voting", None) == "hard":
         tree = tree.replace(value=node_votes(tree, ensemble.classes_, "hard"))
     _set_nodes(stock, member, tree, encoded)
     return stock
 
 
-def _set_nodes(stock: Any, estimator: Any, tree: Tree, encoded: Schema | None) -> None:
+def _set_nodes(stock: Any, estimator: Any, tree: Tree, encoded: _Encoding | None) -> None:
     n_levels = np.zeros(estimator.n_features_in_, np.intp)
     if encoded is not None:
-        tree, n_levels = with_sorted_levels(tree, encoded), encoded.n_levels
+        tree, n_levels = with_sorted_levels(tree, encoded[0]), encoded[1]
     stock.tree_ = stock_tree(tree, n_levels, class_counts(estimator), StockTree)
 
 

@@ -121,12 +121,20 @@ def _check_lengths(store: Store) -> None:
 def _check_schema(schema: Schema) -> None:
     _require(type(schema.kinds) is tuple and set(schema.kinds) <= _KINDS, "Unknown column kind.")
     _require(len(schema.levels) == schema.n_features > 0, "The columns' levels are incomplete.")
-    per_column = [schema.has_missing, *([] if schema.names is None else [schema.names])]
+    optional = [schema.names, schema.codes_unseen, schema.refuses_numbers]
+    per_column = [schema.has_missing, *(each for each in optional if each is not None)]
     _require(
         all(each.shape == (schema.n_features,) for each in per_column)
         and all(levels is None or levels.ndim == 1 for levels in schema.levels),
         "The description of the columns is inconsistent.",
     )
+    if schema.counts is not None:
+        shapes = [None if levels is None else (len(levels) + 1,) for levels in schema.levels]
+        _require(
+            len(schema.counts) == len(shapes)
+            and all(c is None or c.shape == s for c, s in zip(schema.counts, shapes, strict=True)),
+            "The counts of the levels do not match the levels.",
+        )
 
 
 def _check_fit(attributes: dict[str, Any]) -> None:

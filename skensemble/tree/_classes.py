@@ -36,6 +36,7 @@ from skensemble.tree._parameters import (
     TreeParameters,
     replace_deprecated_criterion,
 )
+from skensemble.tree._unseen import following_rare_levels
 
 
 @attributes("tree_")
@@ -80,12 +81,13 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCM
         n_classes = None if classes is None else tuple(map(len, classes))
         n_kept = count_rows(n_rows, weight)
         rules = make_rules(self, schema, n_kept, values.shape[1], max(n_classes or [0]))
-        (self._tree,) = grow(
+        (tree,) = grow(
             encode(matrix, schema.n_levels, splitter=self.splitter),
             Target(engine_criterion(self.criterion), values, n_classes),
             [Sample(root_seed(self.random_state), weight)],
             rules,
         )
+        self._tree = following_rare_levels(tree, schema)
         describe_fit(self, schema, classes, values.shape[1])
         return self
 

@@ -23,6 +23,7 @@ from skensemble.tree._interop import public_tree, storage_order
 from skensemble.tree._members import describe_fit, make_rules
 from skensemble.tree._outline import Outline, binary_outline
 from skensemble.tree._parameters import GrowthParameters, TreeParameters
+from skensemble.tree._unseen import following_rare_levels
 
 # The time of a search grows with the cube of this.
 MAX_LINEAR_FEATURES = 512
@@ -114,7 +115,7 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
             [Sample(root_seed(self.random_state), weight)],
             make_rules(limits, schema, count_rows(len(y), weight)),
         )
-        self._tree = tree.replace(value=tree.value[:, :1].copy())
+        self._tree = following_rare_levels(tree, schema).replace(value=tree.value[:, :1].copy())
         self._leaf_models = tree.value[:, 1:].copy()  # lowest, highest, intercept, slopes
         describe_fit(self, schema, None, 1)
         return self

@@ -12,6 +12,7 @@ import numpy as np
 
 from skensemble._common.schema import Schema
 from skensemble._engine import Rules, Tree
+from skensemble.tree._unseen import following_rare_levels, with_new_levels
 
 _ENGINE_CRITERIA = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
@@ -120,9 +121,26 @@ def make_members(
         # The ensemble's names and positions need not be the member's.
         prototype.categorical_features = schema.is_categorical
     return [
-        copy_with(prototype, _tree=tree, random_state=seed)
+        copy_with(prototype, _tree=following_rare_levels(tree, schema), random_state=seed)
         for tree, seed in zip(trees, seeds, strict=True)
     ]
+
+
+def kept_members(
+    members: Iterable[Any],
+    earlier: Schema,
+    schema: Schema,
+    features: list[np.ndarray] | None = None,
+) -> list[Any]:
+    """The members that a warm start keeps, copied where the new levels change their trees."""
+    kept = []
+    for position, member in enumerate(members):
+        before, now = earlier, schema
+        if features is not None:
+            before, now = earlier.select(features[position]), schema.select(features[position])
+        tree = with_new_levels(member._tree, before, now)
+        kept.append(member if tree is member._tree else copy_with(member, _tree=tree))
+    return kept
 
 
 def copy_with(estimator: Any, **attributes: Any) -> Any:

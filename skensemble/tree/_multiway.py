@@ -12,6 +12,7 @@ from skensemble._common.base import atomic_fit, root_seed
 from skensemble._common.params import parameters
 from skensemble._common.schema import read_training
 from skensemble._common.targets import class_weights, read_labels, read_weights
+from skensemble._common.unseen import pools_many_singles
 from skensemble._engine import Predictor, Sample, Target, Tree, encode, grow_multiway, inner_nodes
 from skensemble._engine.bags import count_rows
 from skensemble.tree._base import OneTree
@@ -19,6 +20,7 @@ from skensemble.tree._members import describe_fit, engine_criterion, make_rules
 from skensemble.tree._outline import Condition, Outline, binary_outline
 from skensemble.tree._outputs import likeliest, logarithm, multiply_weights
 from skensemble.tree._parameters import CLASSIFICATION_CRITERION, TreeParameters
+from skensemble.tree._unseen import following_rare_levels
 
 
 @parameters(criterion=CLASSIFICATION_CRITERION)
@@ -56,6 +58,8 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
 
     _private_state = (*OneTree._private_state, "_levels")
 
+    _pools = staticmethod(pools_many_singles)
+
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A row of zero `sample_weight` is dropped."""
@@ -70,12 +74,13 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
         del limits["class_weight"]
         n_kept = count_rows(len(codes), weight)
         criterion = engine_criterion(self.criterion)
-        self._tree = grow_multiway(
+        tree = grow_multiway(
             encode(matrix, schema.n_levels),
             Target(criterion, codes, (len(classes[0]),)),
             Sample(root_seed(self.random_state), weight),
             replace(make_rules(TreeParameters(**limits), schema, n_kept), multiway=criterion),
         )
+        self._tree = following_rare_levels(tree, schema)
         self._levels = _levels_of_nodes(self._tree, matrix, weight)
         describe_fit(self, schema, classes, 1)
         return self
@@ -130,12 +135,12 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
             feature, code = int(tree.feature[test[stored]]), self._levels[stored]
             if not np.isnan(tree.threshold[test[stored]]):
                 return binary.condition(stored)
-            levels = schema.levels[feature]
-            if code < 0 or levels is None:
+            if code < 0:
                 return Condition(feature, "is missing", None, True)
             takes_missing = bool(is_last[stored])
             mention = takes_missing and bool(schema.has_missing[feature])
-            return Condition(feature, "=", (levels[code],), takes_missing, mention)
+            level = schema.level_values(feature, np.array([code]))
+            return Condition(feature, "=", level, takes_missing, mention)
 
         statistics = ("n_samples", "weight", "impurity", "value")
         stored_parent = test[shown]

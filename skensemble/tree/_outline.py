@@ -31,7 +31,7 @@ class Condition(NamedTuple):
     #: For "<=" and ">" a number, date or duration; for "in" and "not in" a tuple of levels; for
     #: "=" a tuple of the level, or levels, of one branch of a multiway test.
     operand: Any = None
-    #: Whether rows with a missing value (or an unseen level) take this branch.
+    #: Whether rows with a missing value (or an unlisted level) take this branch.
     takes_missing: bool = False
     #: Whether that is worth saying. If not, they simply follow the majority of the rows.
     mentions_missing: bool = False
@@ -124,7 +124,7 @@ def binary_outline(estimator: Any) -> Outline:
         operand: Any = None
         if isnan(threshold):
             start, stop = np.searchsorted(tree.level_node, [split, split + 1])
-            operand, missing_left = tuple(schema.levels[feature][tree.level[start:stop]]), False
+            operand, missing_left = schema.level_values(feature, tree.level[start:stop]), False
         elif isfinite(threshold):
             operand = schema.describe(feature, threshold)
         follows_majority = missing_left == (
