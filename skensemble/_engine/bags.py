@@ -9,7 +9,7 @@ from hashlib import blake2b
 from typing import TypeVar
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import Generator, RandomState
 from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
@@ -18,6 +18,10 @@ Member = TypeVar("Member")
 # Beyond this many draws a row, drawing each row's count is cheaper than drawing rows one by one.
 # It also bounds the memory when `max_samples` is a share of very large weights.
 _MAX_DRAWS_PER_ROW = 16
+# scikit-learn draws rows one by one however many they are. Up to this size we follow it.
+_MAX_STOCK_DRAWS = 2**24
+# Counting a bag in parts of this size, or of the data's if that is larger, bounds the memory.
+_DRAWS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,9 @@ class Bags:
 
     Rows are drawn with chances proportional to `weight`. Neither the scale of the weights nor
     rows of zero weight have any effect on which of the other rows are drawn.
+
+    With `like_sklearn`, a bag is what scikit-learn's forests draw from the seed, which is how other
+    libraries redraw it. Bagging, isolation forests and forests saved by 0.2 use our own stream.
     """
 
     seeds: NDArray[np.int64]  # one a member
@@ -34,11 +41,15 @@ class Bags:
     replace: bool
     weight: NDArray[np.float64] | None
     checksum: int = 0  # of the targets; tells whether a later call is about the same rows
+    like_sklearn: bool = False
 
     def rows(self, seeds: Iterable[int]) -> Iterator[Indices]:
         """Yield each bag as row indices, with repeats."""
         if self._draws_counts:
             return (np.repeat(np.arange(self.n_rows), counts) for counts in self.counts(seeds))
+        if self._follows_sklearn:
+            draw_stock = self._stock_sampler()
+            return (draw_stock(rng, self.size or 0) for rng in _random_states(seeds))
         kept, chance = self._population()
         draw = self._sampler(len(kept), chance)
         bags = (draw(rng) for rng in _generators(seeds, b"rows"))
@@ -46,6 +57,9 @@ class Bags:
 
     def counts(self, seeds: Iterable[int]) -> Iterator[Indices]:
         """Yield each bag as the number of times that each row is in it."""
+        if self._follows_sklearn:
+            yield from self._stock_counts(seeds)
+            return
         if not self._draws_counts:
             yield from (np.bincount(bag, minlength=self.n_rows) for bag in self.rows(seeds))
             return
@@ -59,7 +73,30 @@ class Bags:
 
     @property
     def _draws_counts(self) -> bool:
-        return (self.size or 0) > _MAX_DRAWS_PER_ROW * count_rows(self.n_rows, self.weight)
+        most = _MAX_DRAWS_PER_ROW * count_rows(self.n_rows, self.weight)
+        return (self.size or 0) > max(most, _MAX_STOCK_DRAWS if self.like_sklearn else 0)
+
+    @property
+    def _follows_sklearn(self) -> bool:
+        return self.like_sklearn and self.replace and not self._draws_counts
+
+    def _stock_sampler(self) -> Callable[[RandomState, int], Indices]:
+        """Return a function that draws rows as `randint` does, or with weights as `choice` does."""
+        if self.weight is None:
+            return lambda rng, size: rng.randint(0, self.n_rows, size, np.intp)
+        # Scaling by a power of two keeps the sum finite, and changes no digit of the chances.
+        weight = np.ldexp(self.weight, -np.frexp(self.weight.max())[1])
+        invert = _inverse_distribution(weight / weight.sum())
+        return lambda rng, size: invert(rng.random_sample(size))
+
+    def _stock_counts(self, seeds: Iterable[int]) -> Iterator[Indices]:
+        draw, size = self._stock_sampler(), self.size or 0
+        step = max(self.n_rows, _DRAWS_AT_ONCE)
+        for rng in _random_states(seeds):
+            counts = np.bincount(draw(rng, min(step, size)), minlength=self.n_rows)
+            for done in range(step, size, step):
+                counts += np.bincount(draw(rng, min(step, size - done)), minlength=self.n_rows)
+            yield counts
 
     def _population(self) -> tuple[Indices, NDArray[np.float64] | None]:
         """Return the rows that can be drawn, and their chances unless those are all equal."""
@@ -123,6 +160,14 @@ def _generators(seeds: Iterable[int], purpose: bytes) -> Iterator[Generator]:
         digest = blake2b(b"%d" % seed, digest_size=16, person=purpose).digest()
         state["state"]["state"] = int.from_bytes(digest)
         rng.bit_generator.state = state
+        yield rng
+
+
+def _random_states(seeds: Iterable[int]) -> Iterator[RandomState]:
+    """As `_generators`, with the stream of `RandomState(seed)`."""
+    rng = RandomState(0)
+    for seed in seeds:
+        rng.seed(seed)
         yield rng
 
 

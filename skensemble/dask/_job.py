@@ -117,7 +117,7 @@ class Job:
         elif not forest._balances_each_bag():
             weight = class_weights(forest.class_weight, self.classes, target)
         size = bag_size(forest.max_samples, len(target), weight) if forest.bootstrap else None
-        bags = Bags(seeds, len(target), size, forest.bootstrap, weight)
+        bags = Bags(seeds, len(target), size, forest.bootstrap, weight, like_sklearn=True)
         forest._grow(matrix, target, bags, self.classes, forest._bag_factors(self.classes, target))
         del forest._bags  # Its row numbers mean nothing outside this group.
         return forest

@@ -40,7 +40,7 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
     estimators_: list[Any]
     _schema: Any  # A Schema, or None if the members read their input themselves.
     _bags: list[Bags]  # One for each call of `fit` that has members left.
-    _seeds: list[int]
+    _seeds: Any  # An array, as forestci expects; a list in models saved by 0.2.
 
     def _new_seeds(self) -> list[int]:
         """The seeds of the members that this fit has to add."""
@@ -93,7 +93,7 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
             if features is not None:
                 kept_features = vars(self).get("estimators_features_", [])[: len(kept)]
                 attributes["estimators_features_"] = kept_features + features[: len(added)]
-                attributes["_seeds"] = seeds + bags.seeds[: len(added)].tolist()
+                attributes["_seeds"] = np.array(seeds + bags.seeds[: len(added)].tolist())
             if derive is not None:
                 model = copy(self)
                 model.__dict__.update(attributes)
@@ -117,7 +117,7 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
         return draw_features(seeds, n_features, size, replace)
 
     def _member_seeds(self) -> list[int]:
-        return vars(self).get("_seeds", [])[: len(self.estimators_)]
+        return list(map(int, vars(self).get("_seeds", [])[: len(self.estimators_)]))
 
     def _draws(self) -> list[tuple[Bags | None, list[int]]]:
         """The members' seeds in runs, each with its bags if those are known."""

@@ -210,7 +210,7 @@ class SupervisedForest(TreeParameters, BaseForest, OutOfBagMixin):
         n_rows = matrix.shape[0]
         classes, target, weight = self._read_target(y, n_rows, read_weights(sample_weight, n_rows))
         size = bag_size(self.max_samples, n_rows, weight) if self.bootstrap else None
-        bags = record_bags(seeds, target, size, self.bootstrap, weight)
+        bags = record_bags(seeds, target, size, self.bootstrap, weight, like_sklearn=True)
         self._grow(matrix, target, bags, classes, self._bag_factors(classes, target))
         if self.oob_score:
             self._set_oob_score_and_attributes(matrix, target)

@@ -26,11 +26,24 @@ _ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
 
 def record_bags(
-    seeds: list[int], target: np.ndarray, size: int | None, replace: bool, weight: np.ndarray | None
+    seeds: list[int],
+    target: np.ndarray,
+    size: int | None,
+    replace: bool,
+    weight: np.ndarray | None,
+    like_sklearn: bool = False,
 ) -> Bags:
     """The bags of a fit on `target`, with a copy of the weights, which may be the caller's."""
     weight = None if weight is None else weight.copy()
-    return Bags(np.array(seeds, np.int64), len(target), size, replace, weight, _checksum(target))
+    return Bags(
+        np.array(seeds, np.int64),
+        len(target),
+        size,
+        replace,
+        weight,
+        _checksum(target),
+        like_sklearn,
+    )
 
 
 def _checksum(target: np.ndarray) -> int:

@@ -12,21 +12,25 @@ pytestmark = pytest.mark.filterwarnings("error")
 WEIGHT = np.array([1.0, 0, 2, 5, 0, 1, 11])
 
 
-def bags(size, replace=True, weight=None):
-    n_rows = len(WEIGHT if weight is None else weight)
-    return Bags(np.arange(0), n_rows, size, replace, weight)
+@pytest.fixture(params=[False, True], ids=["own stream", "like sklearn"])
+def bags(request):
+    def make(size, replace=True, weight=None):
+        n_rows = len(WEIGHT if weight is None else weight)
+        return Bags(np.arange(0), n_rows, size, replace, weight, like_sklearn=request.param)
+
+    return make
 
 
 @pytest.mark.parametrize("size", [20, 10**12])
 @pytest.mark.parametrize("weight", [None, WEIGHT])
-def test_chances_follow_the_weights(size, weight):
+def test_chances_follow_the_weights(bags, size, weight):
     counts = np.array(list(bags(size, weight=weight).counts(range(1000))))
     assert (counts.sum(axis=1) == size).all()
     expected = np.full(7, 1 / 7) if weight is None else weight / weight.sum()
     assert_allclose(counts.mean(axis=0) / size, expected, rtol=0.08)
 
 
-def test_weighted_draw_without_replacement_is_successive_sampling():
+def test_weighted_draw_without_replacement_is_successive_sampling(bags):
     drawn = np.array(list(bags(2, False, WEIGHT).rows(range(4000))))
     assert (drawn[:, 0] != drawn[:, 1]).all()
     p = WEIGHT / WEIGHT.sum()
@@ -36,15 +40,15 @@ def test_weighted_draw_without_replacement_is_successive_sampling():
 
 @pytest.mark.parametrize(("size", "replace"), [(3, False), (9, True), (500, True)])
 @pytest.mark.parametrize("weight", [WEIGHT, np.sign(WEIGHT)])
-def test_scale_and_zero_weights_change_nothing(size, replace, weight):
+def test_scale_and_zero_weights_change_nothing(bags, size, replace, weight):
     kept = np.flatnonzero(weight)
     expected = [kept[rows] for rows in bags(size, replace, weight[kept]).rows(range(20))]
     for scale in (1e-300, 0.1, 1e307):
         assert_array_equal(list(bags(size, replace, weight * scale).rows(range(20))), expected)
 
 
-@pytest.mark.parametrize("size", [9, 500])
-def test_a_bag_depends_on_its_seed_alone(size):
+@pytest.mark.parametrize("size", [9, 500, 600_000])
+def test_a_bag_depends_on_its_seed_alone(bags, size):
     (rows,) = bags(size).rows([7])
     assert_array_equal(list(bags(size).counts([3, 7]))[1], np.bincount(rows, minlength=7))
 

@@ -72,7 +72,7 @@ def test_enough_bins_give_the_exact_forest(forest):
 def test_neither_storage_nor_rows_without_weight_change_the_trees(forest):
     X, y = make_data(500)
     model = forest(3, max_bins=8, random_state=0)
-    expected = trees(model.fit(X[:400], y[:400]))
+    expected = trees(model.fit(X[:400], y[:400], sample_weight=np.ones(400)))
     for data in (X, sparse.csr_array(X)):
         found = trees(model.fit(data, y, sample_weight=np.arange(500) < 400))
         for one, other in zip(expected, found, strict=True):

@@ -77,7 +77,7 @@ def test_rows_in_every_bag_are_nan_and_not_scored(model):
 def test_metric_skips_rows_of_zero_weight():
     kept = np.arange(200) % 2 == 0
     forest = RandomForestRegressor(30, oob_score=mean_absolute_error, random_state=0)
-    expected = forest.fit(X[kept], VALUES[kept]).oob_score_
+    expected = forest.fit(X[kept], VALUES[kept], np.ones(100)).oob_score_
     assert 0.2 < expected < 0.5
     assert forest.fit(X, np.where(kept, VALUES, 0), kept).oob_score_ == pytest.approx(expected)
 
