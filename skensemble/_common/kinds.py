@@ -5,13 +5,22 @@ from typing import Any
 import numpy as np
 
 from skensemble._common import levels as level_sets
-from skensemble._common.columns import Column, ColumnError
+from skensemble._common.columns import Column, ColumnError, object_array
+from skensemble._common.notations import (
+    INTERVALS,
+    Notation,
+    Reading,
+    are_intervals,
+    interpret,
+    is_percentage,
+    read_in,
+    respell_intervals,
+)
 from skensemble._common.tables import Table
-from skensemble._common.text import find_disguise, parse, recognize, spells_nan
+from skensemble._common.text import parse, spell, spells_nan
 
 FINITE_ONLY = "must not hold infinity or a value too large for float64. Use NaN for missing."
 _PLURAL = {"number": "numbers", "date": "dates", "duration": "durations"}
-_CONVERTER = {"number": "pandas.to_numeric", "date": "pandas.to_datetime"}
 
 
 def declared_categorical(categorical_features: Any, table: Table) -> np.ndarray:
@@ -61,32 +70,71 @@ def _mask_of_names(chosen: list[str], names: list[str] | None) -> np.ndarray:
     return np.isin(names, chosen)
 
 
-def infer(column: Column, declared: bool, text_is_levels: bool) -> tuple[Column, np.ndarray | None]:
-    """A training column in its final kind, and its levels if it is categorical."""
-    if column.kind == "text" and not declared:
-        kind, values = recognize(column.values)
-        column = Column(kind, values, column.slots)
+def infer(
+    column: Column, declared: bool, text_is_levels: bool, all_texts: np.ndarray | None = None
+) -> tuple[Column, np.ndarray | None]:
+    """A training column in its final kind, and its levels if it is categorical.
+
+    If it holds some of the rows of a text column, that column's `all_texts` decide.
+    """
+    if not declared and all_texts is not None:
+        column = _like(interpret(all_texts), column)
+    elif not declared and column.kind == "text":
+        kind, values, notation = interpret(column.values)
+        column = Column(kind, values, column.slots, notation)
     if not len(column.present()):
-        return column._replace(kind="empty"), np.empty(0) if declared else None
-    if column.kind == "text" and not declared:
-        _check_levels_are_meant(column.values, text_is_levels)
-    return column, level_sets.collect(column) if declared or column.kind == "text" else None
-
-
-def _check_levels_are_meant(texts: np.ndarray, text_is_levels: bool) -> None:
-    if disguise := find_disguise(texts):
-        kind, example = disguise
-        raise ColumnError(
-            f"is text that looks like {_PLURAL[kind]}, but {example!r} cannot be read as one "
-            f"without guessing. Either convert the column (with {_CONVERTER[kind]}, say), or, if "
-            "its values are levels, give it a categorical dtype or list it in categorical_features."
-        )
-    if not text_is_levels:
+        return Column("empty", column.values, column.slots), np.empty(0) if declared else None
+    if column.kind == "text" and not declared and not text_is_levels:
+        texts = column.values if all_texts is None else all_texts
         example = texts[np.isnan(parse(texts, "number")).argmax()]
         raise ColumnError(
             f"is not in categorical_features, and could not convert string to float: {example!r}. "
             'List it there, or use categorical_features="from_dtype".'
         )
+    if column.kind == "text" and are_intervals(column.values):
+        column = column._replace(values=respell_intervals(column.values, None), notation=INTERVALS)
+    return column, level_sets.collect(column) if declared or column.kind == "text" else None
+
+
+def _like(whole: Reading, part: Column) -> Column:
+    """A part of a column, in the kind and notation of the whole."""
+    if part.kind != "text":
+        values, slots = np.unique(part.values, return_inverse=True)
+        is_present = ~np.isnan(values)  # NaN is sorted last.
+        slots = np.where(is_present[slots], slots, -1)
+        slots = slots if part.slots is None else np.append(slots, -1)[part.slots]
+        part = Column("text", object_array(map(spell, values[is_present])), slots)
+    if whole.kind == "text":
+        return part
+    if whole.notation is None:
+        return Column(whole.kind, parse(part.values, whole.kind), part.slots)
+    return decode(part, whole.kind, None, whole.notation)
+
+
+def decode(
+    column: Column, kind: str, levels: np.ndarray | None, notation: Notation | None
+) -> Column:
+    """Read later text in the notation that the column had at fit."""
+    if notation is None or not len(column.present()):
+        return column
+    if column.kind == "number" and is_percentage(notation):
+        raise ColumnError(
+            "held text such as '12%' at fit, but now holds numbers, which could be percentages "
+            "or shares. Pass the column as text."
+        )
+    if column.kind != "text":
+        return column
+    if notation == INTERVALS:
+        return column._replace(values=respell_intervals(column.values, levels))
+    values = read_in(notation, column.values, kind)
+    unread = column.values[np.isnan(values)]
+    if len(unread := unread[~spells_nan(unread)]):
+        form = ", ".join(filter(None, notation))
+        raise ColumnError(
+            f"held {_PLURAL[kind]} at fit{form and f' ({form})'}, but {unread[0]!r} cannot be read "
+            "as one without guessing. Correct the value, or convert the column."
+        )
+    return Column(kind, values, column.slots, notation)
 
 
 def check_convertible(column: Column, kind: str) -> None:

@@ -25,8 +25,11 @@ from skensemble._common.kinds import (
     check_convertible,
     convert,
     declared_categorical,
+    decode,
     infer,
 )
+from skensemble._common.notations import Notation, is_percentage
+from skensemble._common.subsets import Origins, open_part
 from skensemble._common.tables import FEW_ROWS, FLOATS, SparseTable, Table, open_table
 from skensemble._common.times import from_seconds
 
@@ -42,9 +45,10 @@ class Schema:
     split on). `levels[j]` holds the value of each code of a categorical column, and is None for
     any other. Text is always categorical; the other kinds are when the user says so.
     `has_missing[j]` tells whether the training column had a gap, and `collides[j]` whether
-    float32 would blur its values (None if no column's).
+    float32 would blur its values (None if no column's). `notations[j]` tells how its text was
+    written, if it held prices, intervals or dates that are not ISO 8601 (None if no column did).
 
-    The last three fields are None without categorical columns, and in converted models and those
+    These three fields are None without categorical columns, and in converted models and those
     of version 0.2, which read a value that is no level as missing. `counts[j]` is as in `unseen`.
     `codes_unseen[j]` tells whether such a value gets the code after the last level, and not NaN.
     `refuses_numbers[j]` is true of text levels of which none spelt a number.
@@ -58,6 +62,7 @@ class Schema:
     counts: tuple[np.ndarray | None, ...] | None = None
     codes_unseen: np.ndarray | None = None
     refuses_numbers: np.ndarray | None = None
+    notations: tuple[Notation | None, ...] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the cached properties out.
@@ -109,7 +114,13 @@ class Schema:
     @cached_property
     def _takes_numbers(self) -> np.ndarray:
         """The columns in which a number stands for itself."""
-        return np.array([kind in ("number", "empty") for kind in self.kinds]) & (self.n_levels == 0)
+        takes = np.array([kind in ("number", "empty") for kind in self.kinds])
+        takes[[j for j, notation in self._written.items() if is_percentage(notation)]] = False
+        return takes & (self.n_levels == 0)
+
+    @cached_property
+    def _written(self) -> dict[int, Notation]:
+        return {j: each for j, each in enumerate(self.notations or ()) if each is not None}
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -155,6 +166,7 @@ class Schema:
             None if self.counts is None else tuple(map(self.counts.__getitem__, positions)),
             None if self.codes_unseen is None else self.codes_unseen[positions],
             None if self.refuses_numbers is None else self.refuses_numbers[positions],
+            None if self.notations is None else tuple(map(self.notations.__getitem__, positions)),
         )
 
     def coded(self) -> "Schema":
@@ -189,7 +201,7 @@ class Schema:
 
     def _convert(self, table: Table, allow_inf: bool) -> Any:
         def converted(j: int) -> np.ndarray:
-            column = table.column(j)
+            column = decode(table.column(j), self.kinds[j], self.levels[j], self._written.get(j))
             values = convert(column, self.kinds[j], self.levels[j], allow_inf)
             if j in self._counted:
                 self._place_unseen(j, column, values, table.n_rows)
@@ -247,7 +259,7 @@ class Schema:
                     continue
                 if takes_numbers[j] and cell_type in _PLAIN_NUMBERS and abs(cell) <= _LARGEST:
                     row[j] = cell
-                elif cell_type is str and self.kinds[j] == "text":
+                elif cell_type is str and self.kinds[j] == "text" and j not in self._written:
                     row[j] = self._text_code(j, cell)
                 elif cell_type in _PLAIN_NUMBERS and cell in code_tables.get(j, ()):
                     row[j] = code_tables[j][cell]
@@ -271,7 +283,9 @@ def read_training(
     For a warm start, `extend` is the schema of the earlier fit: kinds and codes stay as they
     were, and new levels get the next codes. Without `pool`, every value stays a level of its own.
     """
-    table = open_table(X)
+    table = open_part(X)
+    origins = Origins(table)
+    notations = {} if extend is None else dict(extend._written)
     names = None if table.names is None else np.array(table.names, dtype=object)
     kinds = ["number"] * table.n_columns
     levels: list[np.ndarray | None] = [None] * table.n_columns
@@ -289,10 +303,15 @@ def read_training(
     def converted(j: int) -> np.ndarray:
         column = table.column(j)
         if extend is None or extend.kinds[j] == "empty":
-            column, levels[j] = infer(column, declared[j], isinstance(categorical_features, str))
+            all_texts = None if declared[j] else origins.texts(j, column)
+            text_is_levels = isinstance(categorical_features, str)
+            column, levels[j] = infer(column, declared[j], text_is_levels, all_texts)
             kinds[j] = column.kind
+            if column.notation is not None:
+                notations[j] = column.notation
         else:
             kinds[j] = extend.kinds[j]
+            column = decode(column, kinds[j], levels[j], notations.get(j))
             if (old_levels := levels[j]) is not None:
                 check_convertible(column, kinds[j])
                 levels[j] = level_sets.extended(old_levels, kinds[j], column)
@@ -327,7 +346,8 @@ def read_training(
         has_missing |= extend.has_missing
         collides = collides if extend.collides is None else collides | extend.collides
     flags = has_missing, collides if collides.any() else None
-    schema = Schema(names, tuple(kinds), tuple(levels), *flags)
+    written = tuple(map(notations.get, range(table.n_columns))) if notations else None
+    schema = Schema(names, tuple(kinds), tuple(levels), *flags, notations=written)
     return with_counts(
         schema, estimator, counts, refuses_numbers, extend
     ) if pool else schema, matrix

@@ -18,6 +18,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skensemble._common.columns import CellTypeError, Column, ColumnError
 from skensemble._common.tables import Table, open_table
@@ -31,7 +32,7 @@ WHOLE_TABLES: ContextVar[tuple[Any, ...]] = ContextVar("whole_tables", default=(
 @contextmanager
 def rows_of(*tables: Any) -> Iterator[None]:
     """Within the block, training data is taken to be some of the rows of these tables."""
-    token = WHOLE_TABLES.set((*WHOLE_TABLES.get(), *tables))
+    token = WHOLE_TABLES.set((*WHOLE_TABLES.get(), *filter(may_hold_text, tables)))
     try:
         yield
     finally:
@@ -42,6 +43,11 @@ def call_with_rows_of(tables: tuple[Any, ...], function: Callable[..., Any], *ar
     """Call a function in a worker, which does not inherit the context."""
     with rows_of(*tables):
         return function(*args)
+
+
+def may_hold_text(X: Any) -> bool:
+    """Whether X is anything but an array of numbers, which leaves nothing to decide."""
+    return not (isinstance(X, np.ndarray) or sparse.issparse(X)) or X.dtype.kind in "OUST"
 
 
 def open_part(X: Any) -> Table:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 from skensemble._common.base import seeded_clone
 from skensemble._common.compat import check_method_params, routing_enabled
 from skensemble._common.frames import as_array, is_frame, take
-from skensemble._common.subsets import rows_of
+from skensemble._common.subsets import may_hold_text, rows_of
 from skensemble._engine.bags import Bags
 
 
@@ -45,9 +45,7 @@ def fit_member(
         member.fit(take(X, columns=features), y, **{**params, "sample_weight": counts})
     else:
         (rows,) = bags.rows([seed])
-        # Only a table with text is looked up, so the columns of any other are not copied.
-        may_hold_text = is_frame(X) or X.dtype.kind in "OUS"
-        with rows_of(take(X, columns=features) if may_hold_text else X):
+        with rows_of(take(X, columns=features) if may_hold_text(X) else X):
             member.fit(take(X, rows, features), y[rows], **check_method_params(X, params, rows))
     return member
 

@@ -15,19 +15,13 @@ NUMBERS = np.linspace(1000, 90_000, 60)
 
 DISGUISED = {
     "strays": [f"{x:.2f}" for x in NUMBERS] + ["?"],
-    "decimal comma": [f"{x:.2f}".replace(".", ",") for x in NUMBERS],
-    "both separators": [f"{x:,.2f}".translate(str.maketrans(",.", ".,")) for x in NUMBERS],
-    "spaces": [f"{x:,.0f}".replace(",", "\u202f") for x in NUMBERS],
     "ISO with strays": [day.isoformat() for day in DAYS] + ["unknown"],
-    **{
-        form: [form.format(x) for x in NUMBERS]
-        for form in ["${:,.0f}", "{:.1f} €", "USD {:.2f}", "{:.1f}%", "({:,.2f})", "{:.0f} kg"]
-        + ["\u2212{:.0f}", "{:.0f}-", "{:.0f}K", "-${:,.2f}"]
-    },
+    "prices with strays": [f"${x:,.0f}" for x in NUMBERS] + ["on request"],
+    "weights with strays": [f"{x:.0f} kg" for x in NUMBERS] + ["heavy"],
+    "thousands or decimals": [f"{x:,.0f}" for x in NUMBERS],
     **{
         form: [day.strftime(form) for day in DAYS]
-        for form in ["%d/%m/%Y", "%m/%d/%y %I:%M %p", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%H:%M"]
-        + ["%B %d, %Y", "%a, %d %b %Y %H:%M:%S GMT", "%Y%m%dT%H%M%S", "%a %b %d %H:%M:%S %Y"]
+        for form in ["%m/%d/%y %I:%M %p", "%d-%b-%y", "%Y%m%dT%H%M%S", "%a %b %d %H:%M:%S %Y"]
     },
 }
 
