@@ -62,6 +62,7 @@ class Schema:
     counts: tuple[np.ndarray | None, ...] | None = None
     codes_unseen: np.ndarray | None = None
     refuses_numbers: np.ndarray | None = None
+    n_rows: int = 0
     notations: tuple[Notation | None, ...] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -77,24 +78,25 @@ class Schema:
     def n_levels(self) -> np.ndarray:
         """Zero for a numeric column, else the number of its codes at fit and at least one."""
         sizes = [0 if levels is None else max(len(levels), 1) for levels in self.levels]
-        for j, counts in self._counted.items():
+        for j, counts in self.counted.items():
             sizes[j] = len(counts) if counts[-1] else sizes[j]
         return np.array(sizes, dtype=np.intp)
 
     @cached_property
-    def _counted(self) -> dict[int, np.ndarray]:
+    def counted(self) -> dict[int, np.ndarray]:
+        """The counts of the columns that have them."""
         return {j: counts for j, counts in enumerate(self.counts or ()) if counts is not None}
 
     @cached_property
     def rare_levels(self) -> dict[int, np.ndarray]:
         """The masks of the levels that unseen values follow, for the columns that have such."""
-        masks = {j: unseen.rare_levels(counts) for j, counts in self._counted.items()}
+        masks = {j: unseen.rare_levels(counts) for j, counts in self.counted.items()}
         return {j: is_rare for j, is_rare in masks.items() if is_rare is not None}
 
     @cached_property
     def unpooled_columns(self) -> list[int]:
         """The categorical columns in which no training row had the code of unseen values."""
-        return [j for j, counts in self._counted.items() if not counts[-1]]
+        return [j for j, counts in self.counted.items() if not counts[-1]]
 
     def unseen_code(self, feature: int) -> int:
         """The code after the last level of a categorical column."""
@@ -166,6 +168,7 @@ class Schema:
             None if self.counts is None else tuple(map(self.counts.__getitem__, positions)),
             None if self.codes_unseen is None else self.codes_unseen[positions],
             None if self.refuses_numbers is None else self.refuses_numbers[positions],
+            self.n_rows,
             None if self.notations is None else tuple(map(self.notations.__getitem__, positions)),
         )
 
@@ -203,7 +206,7 @@ class Schema:
         def converted(j: int) -> np.ndarray:
             column = decode(table.column(j), self.kinds[j], self.levels[j], self._written.get(j))
             values = convert(column, self.kinds[j], self.levels[j], allow_inf)
-            if j in self._counted:
+            if j in self.counted:
                 self._place_unseen(j, column, values, table.n_rows)
             return values
 
@@ -229,7 +232,7 @@ class Schema:
         codes[rows] = self.unseen_code(j)
         found = unseen.count_codes(codes, self.unseen_code(j), n_rows)
         codes[rows] = self._code_for_unseen(j)
-        if unseen.is_suspicious(found[-1], found.sum(), self._counted[j]):
+        if unseen.is_suspicious(found[-1], found.sum(), self.counted[j]):
             warnings.warn(
                 f"{_title(j, self.names)} has {found[-1]} of {found.sum()} values that were not "
                 "seen at fit. Check that it is spelt and coded as it was then.",
@@ -242,7 +245,7 @@ class Schema:
 
     def _text_code(self, j: int, text: str) -> float:
         code = level_sets.text_code(self._code_tables[j], text)
-        if math.isnan(code) and j in self._counted and (form := unseen.caseless(text)):
+        if math.isnan(code) and j in self.counted and (form := unseen.caseless(text)):
             code = self._caseless_codes(j).get(form, np.nan)
             return self._code_for_unseen(j) if math.isnan(code) else code
         return code
@@ -364,6 +367,7 @@ def with_counts(
     estimator: Any,
     counts: list[np.ndarray | None],
     refuses_numbers: np.ndarray,
+    n_rows: int,
     earlier: Schema | None = None,
 ) -> Schema:
     """Complete a schema with what decides the fate of later values that are no levels."""
@@ -380,7 +384,11 @@ def with_counts(
         was_text = np.array(earlier.kinds) == "text"
         refuses_numbers = refuses_numbers & (~was_text | earlier.refuses_numbers)
     return replace(
-        schema, counts=tuple(counts), codes_unseen=codes_unseen, refuses_numbers=refuses_numbers
+        schema,
+        counts=tuple(counts),
+        codes_unseen=codes_unseen,
+        refuses_numbers=refuses_numbers,
+        n_rows=n_rows,
     )
 
 

@@ -18,7 +18,8 @@ from skensemble._common.schema import Schema, read_training
 from skensemble._engine import Predictor, Tree
 from skensemble._engine.bags import Bags, count_rows, draw_features
 from skensemble._engine.prediction.mapped import mapped_predictor
-from skensemble.tree._members import copy_with, count_features, make_members
+from skensemble.tree._members import copy_with, count_features, kept_members, make_members
+from skensemble.tree._unseen import following_rare_levels
 
 # Rows times trees. A smaller share of a prediction is done before a thread has started.
 _MIN_VISITS_PER_THREAD = 500_000
@@ -69,6 +70,8 @@ class BaggedEnsemble(MetaEstimatorMixin, MemberSequence, Ensemble):
         schema, matrix = read_training(
             self, X, categorical_features, allow_inf=allow_inf, extend=earlier
         )
+        if earlier is not None and earlier.codes_unseen is not None:
+            self.estimators_ = kept_members(self._kept(), earlier, schema, self._features())
         schema.publish(self)
         return matrix
 
@@ -238,7 +241,7 @@ def wrap_trees(
             )
             if features is not None and template.monotonic_cst is not None:
                 first.monotonic_cst = np.asarray(template.monotonic_cst)[features[position]]
-        yield copy_with(first, _tree=tree, random_state=seed)
+        yield copy_with(first, _tree=following_rare_levels(tree, own), random_state=seed)
 
 
 def have_all_columns(features: list[np.ndarray], n_features: int) -> bool:

@@ -5,19 +5,60 @@ import numpy as np
 from skensemble._common.schema import Schema
 from skensemble._engine import Tree
 
+# Unseen values do not follow fewer rare rows than this, which may be noise.
+_FEWEST_ROWS = 3
+# A side with this many times the rare rows that its node should have disproves the estimate.
+_MOST_EXCESS = 3
+
 
 def following_rare_levels(tree: Tree, schema: Schema) -> Tree:
-    """Send unseen values left at each split that sends most of the column's rare levels left."""
+    """Send unseen values left at each split that sends most of its rare levels' rows left."""
     if not len(tree.level) or not schema.rare_levels:
         return tree
-    columns = tree.feature[tree.level_node]
+    columns, layers = tree.feature[tree.level_node], None
     nodes, codes = [], []
     for column, is_rare in schema.rare_levels.items():
         listed = np.flatnonzero(columns == column)
-        votes = np.bincount(tree.level_node[listed], is_rare[tree.level[listed]])
-        nodes.append(np.flatnonzero(2 * votes > np.count_nonzero(is_rare)))
+        if not is_rare[tree.level[listed]].any():
+            continue
+        layers = layers or [each[tree.step[each] > 0] for each in tree.layers()]
+        counts = schema.counted[column]
+        nodes.append(_rare_majorities(tree, layers, listed, is_rare, counts, schema.n_rows))
         codes.append(np.full(len(nodes[-1]), len(is_rare)))
     return _with_listed(tree, nodes, codes)
+
+
+def _rare_majorities(
+    tree: Tree,
+    layers: list[np.ndarray],
+    listed: np.ndarray,
+    is_rare: np.ndarray,
+    counts: np.ndarray,
+    n_rows: int,
+) -> np.ndarray:
+    """The splits on one column that send most of their rare rows left.
+
+    A tree lists only the levels on the left. So the rare rows of a node are estimated from the
+    root down, as if splits on other columns divided them as they divide all rows.
+    """
+    at, level = tree.level_node[listed], tree.level[listed]
+    n_rare, rare_rows, all_rows = (
+        np.bincount(at, each, tree.n_nodes)
+        for each in (is_rare[level], (counts[:-1] * is_rare)[level], counts[level])
+    )
+    sizes, is_split = tree.n_samples.astype(np.float64), all_rows > 0
+    left_sizes = sizes[np.arange(tree.n_nodes) + tree.step]
+    on_left = np.maximum(n_rare, left_sizes * rare_rows / np.maximum(all_rows, 1))
+    left_share = np.where(is_split, 0, left_sizes / sizes)
+
+    expected = np.zeros(tree.n_nodes)
+    expected[0] = sizes[0] * counts[:-1][is_rare].sum() / n_rows
+    for nodes in layers:
+        left, total = nodes + tree.step[nodes], expected[nodes]
+        expected[left] = taken = on_left[nodes] + left_share[nodes] * total
+        expected[left + 1] = np.maximum(total - taken, 0)
+    is_most = (2 * on_left > expected) & (on_left < _MOST_EXCESS * expected)
+    return np.flatnonzero(is_most & (on_left >= _FEWEST_ROWS))
 
 
 def with_new_levels(tree: Tree, earlier: Schema, schema: Schema) -> Tree:
