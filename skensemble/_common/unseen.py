@@ -5,6 +5,7 @@ they do not, it goes with the missing values. A column's *counts* are the traini
 level, and then those of that code.
 """
 
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -101,8 +102,8 @@ def caseless_table(levels: np.ndarray) -> dict[str, float]:
 
 
 def caseless(text: str) -> str:
-    """A text without its letter case and the spaces around it."""
-    return text.strip().casefold()
+    """A text without its letter case and the spaces around it, with accents encoded one way."""
+    return unicodedata.normalize("NFC", text.strip().casefold())
 
 
 def find_unseen(

@@ -172,3 +172,8 @@ def test_intervals_are_matched_by_value():
     assert model._schema.read(model, frame("pandas", band=["[0, 10)"])) not in (0, 1)
     earlier = replace(model._schema, notations=None)
     assert earlier.read(model, frame("pandas", band=["(0.0, 10.0]"])) != 0
+
+
+def test_an_accent_finds_its_level_in_either_encoding():
+    schema, _ = fit(column(["bar", "caf\u00e9"] * 9), pool=True)
+    assert read(schema, column(["cafe\u0301"])) == 1
