@@ -3,6 +3,7 @@
 Names are imported on first use, so that worker processes load the engine and nothing else.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,13 @@ if TYPE_CHECKING:
     from skensemble.interop import *  # noqa: F403
     from skensemble.persistence import *  # noqa: F403
     from skensemble.tree import *  # noqa: F403
+
+# The engine packs two indices into one of NumPy's default integers, which have a pointer's width.
+if sys.maxsize < 2**32:
+    raise ImportError(
+        "skensemble needs a 64-bit Python. In this one, as in Pyodide, NumPy's default integer "
+        "has 32 bits. scikit-learn's own trees and ensembles work here."
+    )
 
 _EXPORTERS = ("tree", "ensemble", "interop", "persistence")
 _SUBMODULES = (*_EXPORTERS, "dask", "inspection", "losses")
