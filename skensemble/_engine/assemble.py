@@ -122,7 +122,8 @@ def assemble(
             level_node, level = listed >> 32, listed.astype(np.int32)
 
     weight = gather(weight, order)
-    if memory.is_bulky(layers[0].value.shape[1], len(tree)):
+    is_dense = all(type(layer.value) is np.ndarray for layer in layers)
+    if not is_dense or memory.is_bulky(layers[0].value.shape[1], len(tree)):
         value = _bulky_values(layers, criterion, order, weight)
     else:
         value = criterion.values(gather(of_nodes("value"), order, axis=0), weight)

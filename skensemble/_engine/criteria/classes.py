@@ -19,6 +19,8 @@ from skensemble._engine.task import Target
 # Leaving out absent classes costs a pass over the rows and more blocks. Gini on counts is so cheap
 # that this many classes do not repay it, nor four times as many where each pair has one cut.
 _FEW_CLASSES = 8
+# Values are kept sparse until the end if they would take this much for each class that is present.
+_SPARSE_BYTES = 64
 
 
 class ClassCriterion(Criterion):
@@ -96,7 +98,7 @@ class ClassCriterion(Criterion):
         value = self.class_weights
         if self.has_counts:
             value = value.astype(narrowest(int(self.total.max())))
-        if memory.is_bulky(self.n_values, n_nodes) and 4 * len(self.present) < weights.size:
+        if value.nbytes > memory.PIECE // 2 and value.nbytes > _SPARSE_BYTES * len(self.present):
             cells = gather(value, self.present), self.present % self.n_values
             value = sparse.csr_array((*cells, np.append(0, self.n_present.cumsum())), value.shape)
         return Measures(self.total, self.impurity, value, self.n_present >= len(self.edges))
