@@ -76,6 +76,7 @@ def load(
         skops trusts. Loading these does run their code.
     max_bytes : int, default=16 GiB
         The most that the file's contents, and then the model's arrays, may take in memory.
+        Whatever its value, loading takes memory only in proportion to the size of the file.
 
     Returns
     -------
@@ -94,12 +95,12 @@ def load(
         raise ValueError(f"max_bytes must be positive, got {max_bytes!r}.")
     with open(os.fspath(path), "rb") as file:
         try:
-            document, arrays, skops = read_archive(file, max_bytes)
+            (document, arrays, skops), budget = read_archive(file, max_bytes)
             foreign = []
             if skops is not None:
                 read_document(document)  # A newer file is refused before skops sees any of it.
-                foreign = load_foreign(skops, trusted, max_bytes)
-            return CheckingDecoder(document, arrays, foreign, max_bytes).model()
+                foreign = load_foreign(skops, trusted, max_bytes, budget)
+            return CheckingDecoder(document, arrays, foreign, max_bytes, budget).model()
         except (NewerStateError, ForeignError) as error:
             raise ValueError(f"Cannot load {file.name}. {error}") from None
         except Exception as error:

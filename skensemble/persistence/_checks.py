@@ -1,5 +1,8 @@
 """What a model from a file must satisfy, so that using it ends and stays within its arrays."""
 
+import math
+from collections import Counter
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -9,12 +12,15 @@ from skensemble._common.state import Decoder, State
 from skensemble._engine.segments import owners
 from skensemble._engine.storage import Store
 from skensemble._engine.tree import FIELDS, Tree
+from skensemble.persistence._budget import Budget
 from skensemble.tree._outputs import as_list
 
 _INDICES = ("sizes", "step", "feature", "n_samples", "level_node", "level", "row")
-_NODE_FIELDS = [name for name in FIELDS if not name.startswith(("level", "depth"))]
+_NODE_FIELDS = [name for name in FIELDS if not name.startswith(("level", "depth", "value"))]
 _NODE_BYTES = 37  # of an expanded node, without its values
 _TREE_BYTES = 2000  # of the Python objects of one tree
+_OBJECT_BYTES = 6000  # of a blank estimator, a random generator or a metadata request
+_INTEGER_BYTES = 32  # of each item of a range, if anything lists them
 _KINDS = {"number", "date", "duration", "text", "empty"}
 
 
@@ -27,10 +33,16 @@ class CheckingDecoder(Decoder):
     """Decodes a state that anyone may have written."""
 
     def __init__(
-        self, document: str, arrays: list[np.ndarray], foreign: list[Any], max_bytes: int
+        self,
+        document: str,
+        arrays: list[np.ndarray],
+        foreign: list[Any],
+        max_bytes: int,
+        budget: Budget,
     ) -> None:
         super().__init__(State(document, arrays, foreign))
         self._max_bytes, self._spent = max_bytes, 0
+        self._budget, self._n_placed = budget, Counter[int]()
 
     def model(self) -> Any:
         """The estimator at the root of the state."""
@@ -39,7 +51,38 @@ class CheckingDecoder(Decoder):
         _require(hasattr(model, "fit"), "It holds no estimator.")
         return model
 
+    def value(self, encoded: Any) -> Any:
+        value = super().value(encoded)
+        if type(value) is range:
+            self._budget.take(len(value) * (_INTEGER_BYTES - 8))  # the pointers are spent already
+        return value
+
+    def _object(self, entry: dict[str, Any]) -> Any:
+        if "array" in entry and "table" in entry:
+            looked_up = self._state.arrays[entry["table"][0]].itemsize
+            self._budget.take(max(math.prod(entry["array"][2]), 0) * looked_up)
+        if entry.keys() & {"class", "random_state", "requests"}:
+            self._budget.take(_OBJECT_BYTES)
+        if "requests" in entry:
+            # An array in the place of a dict would be copied for each entry that names it.
+            is_dict = ("dict" in each for _, each in entry["requests"]["dict"])
+            _require(all(is_dict), "A request is not a dict.")
+        return super()._object(entry)
+
+    def _pooled(self, pool: int, start: int, shape: list[int]) -> np.ndarray:
+        array = super()._pooled(pool, start, shape)
+        # Places never overlap, so a few bytes cannot stand for many arrays.
+        self._n_placed[pool] += array.size
+        is_within = self._n_placed[pool] <= self._state.arrays[pool].size
+        _require(is_within, "The sizes of its arrays add up to more than it holds.")
+        return array
+
     def spend(self, n_bytes: int) -> None:
+        self._reserve(n_bytes)
+        self._budget.take(n_bytes)
+
+    def _reserve(self, n_bytes: int) -> None:
+        """Count memory that the model needs, be it only once it is used."""
         _require(type(n_bytes) is int and n_bytes >= 0, "A size is not a count.")
         self._spent += n_bytes
         limit = self._max_bytes
@@ -53,9 +96,11 @@ class CheckingDecoder(Decoder):
             _require(kinds != "u" or array.max(initial=0) < 2**31, f"{name!r} is out of range.")
         store = Store(arrays, width)
         _require(type(width) is int and width > 0, "Trees must have values.")
-        self.spend(store.n_nodes * (_NODE_BYTES + 8 * width) + len(store.sizes) * _TREE_BYTES)
+        self._reserve(store.n_nodes * 8 * width)
+        self.spend(store.n_nodes * _NODE_BYTES + len(store.sizes) * _TREE_BYTES)
         _check_structure(store)
         _check_lengths(store)
+        _check_values(store)
         return store
 
     def instance(self, kind: type, attributes: dict[str, Any]) -> Any:
@@ -109,13 +154,31 @@ def _check_lengths(store: Store) -> None:
         _require(len(arrays[name]) in lengths[name], f"The trees' {name!r} has the wrong length.")
     # Expanding now leaves nothing to fail at the first prediction.
     for name in _NODE_FIELDS:
-        shape = (n_nodes, store.width) if name == "value" else (n_nodes,)
-        _require(getattr(store, name).shape == shape, f"The trees' {name!r} has the wrong shape.")
+        _require(
+            getattr(store, name).shape == (n_nodes,), f"The trees' {name!r} has the wrong shape."
+        )
     listed = store.level_node
     _require(
         (np.diff(listed) >= 0).all() and np.isnan(store.threshold[listed]).all(),
         "Levels are listed out of order, or at a node that is no category split.",
     )
+
+
+def _check_values(store: Store) -> None:
+    """Values stay packed until they are used: those of many classes dwarf their file."""
+    arrays, fault = store.arrays, "The trees' values have the wrong shape."
+    if "value" in arrays:
+        _require(arrays["value"].shape == (store.n_nodes, store.width), fault)
+        return
+    n_rows = {"table": int(arrays["row"].max()) + 1}
+    if "total" not in arrays:
+        n_rows["rest"] = int(np.count_nonzero(store.step))
+    for name, count in n_rows.items():
+        mask, (n_bytes, n_bits) = arrays[f"{name}_mask"], divmod(count * store.width, 8)
+        n_set = (
+            np.bitwise_count(mask[:n_bytes]).sum() + np.unpackbits(mask[n_bytes:])[:n_bits].sum()
+        )
+        _require(n_set == len(arrays[name]), fault)
 
 
 def _check_schema(schema: Schema) -> None:
@@ -143,9 +206,9 @@ def _check_fit(attributes: dict[str, Any]) -> None:
     _require(type(schema) is Schema, "A fitted model lacks the description of its columns.")
     n_features = schema.n_features
     _require(attributes["n_features_in_"] == n_features, "n_features_in_ is inconsistent.")
-    trees = [tree for grown in attributes.get("_trees", []) for tree in grown]
+    trees = chain.from_iterable(attributes.get("_trees", []))
     if "_tree" in attributes:
-        trees.append(tree := attributes["_tree"])
+        trees = chain(trees, [tree := attributes["_tree"]])
         if "classes_" in attributes:
             width = sum(map(len, as_list(attributes["classes_"])))
             _require(tree.n_values == width, "A tree does not have a value for each class.")
@@ -155,7 +218,7 @@ def _check_fit(attributes: dict[str, Any]) -> None:
 
     members = attributes.get("estimators_", [])
     members = members.ravel() if isinstance(members, np.ndarray) else members
-    views = attributes.get("estimators_features_", [np.arange(n_features)] * len(members))
+    views = attributes.get("estimators_features_", repeat(range(n_features)))
     for member, view in zip(members, views, strict=False):
         _require(hasattr(member, "fit"), "A member is not an estimator.")
         if "estimators_features_" in attributes:

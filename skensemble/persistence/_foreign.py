@@ -1,10 +1,15 @@
 """Members from other libraries, which skops saves."""
 
 import io
+import json
+import zipfile
 from collections.abc import Sequence
 from typing import Any
 
-from skensemble.persistence._archive import open_zip
+import numpy as np
+
+from skensemble.persistence._archive import array_header, open_zip, read_member
+from skensemble.persistence._budget import Budget
 
 _INSTALL = "pip install skops"
 
@@ -45,13 +50,47 @@ def dump_foreign(objects: list[Any]) -> bytes:
     return data
 
 
-def load_foreign(data: bytes, trusted: Sequence[str], max_bytes: int) -> list[Any]:
+def _check_sizes(archive: zipfile.ZipFile, budget: Budget) -> None:
+    """Allow for what skops will read, since it believes the sizes that a file states."""
+    if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+        raise ValueError("Its members from other libraries are compressed.")
+    budget.take_json(schema := archive.read("schema.json"))
+    seen = set()
+
+    def visit(node: dict[str, Any]) -> None:
+        if "__loader__" in node and "file" in node:
+            # skops reads a file once for each object that names it.
+            key = node.get("__id__") or object(), node["file"]
+            if key not in seen:
+                seen.add(key)
+                budget.take(2 * len(content := archive.read(node["file"])))
+                if node["__loader__"] != "BytesNode":
+                    _check_arrays(node["file"], content, budget)
+
+    json.loads(schema, object_hook=visit)
+
+
+def _check_arrays(name: str, content: bytes, budget: Budget) -> None:
+    """Check an `.npy`, or the `.npz` of a sparse matrix."""
+    if content.startswith(np.lib.format.MAGIC_PREFIX):
+        array_header(name, content)
+    elif content.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(content)) as arrays:
+            for member in arrays.infolist():
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise ValueError(f"{name} is compressed with another method than deflate.")
+                budget.take(2 * member.file_size)
+                array_header(name, read_member(arrays, member))
+
+
+def load_foreign(data: bytes, trusted: Sequence[str], max_bytes: int, budget: Budget) -> list[Any]:
     """The objects of a skops file, if skops or the caller trusts all their types."""
     try:
         import skops.io
     except ImportError:
         raise ForeignError(f"It has members that only skops can load: {_INSTALL}.") from None
-    open_zip(io.BytesIO(data), max_bytes).close()
+    with open_zip(io.BytesIO(data), max_bytes) as archive:
+        _check_sizes(archive, budget)
     if unknown := sorted(set(skops.io.get_untrusted_types(data=data)) - set(trusted)):
         raise ForeignError(
             f"It holds types that are not trusted: {unknown}. If you trust them and the file, "
