@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyRegressor
 
-from skensemble import GradientBoostingRegressor, VotingRegressor
+from skensemble import GradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 
 X = np.random.default_rng(0).random((40, 2))
 Y = X.sum(axis=1)
@@ -35,3 +35,22 @@ def test_voting_names_each_member_that_it_fits(capsys):
     VotingRegressor(members, verbose=True).fit(X, Y)
     starts = [line.partition(",")[0] for line in capsys.readouterr().out.splitlines()]
     assert starts == ["[Voting] (1 of 2) Processing a", "[Voting] (2 of 2) Processing c"]
+
+
+@pytest.mark.parametrize("absent", [["stderr"], ["stdout"], ["stderr", "stdout"]], ids="+".join)
+@pytest.mark.parametrize(
+    "model",
+    [
+        GradientBoostingRegressor(n_estimators=2, verbose=1),
+        RandomForestRegressor(2, verbose=2),
+        VotingRegressor([("a", DummyRegressor())], verbose=True),
+    ],
+    ids=["boosting", "forest", "voting"],
+)
+def test_a_program_without_a_console_can_be_verbose(model, absent, capsys, monkeypatch):
+    with monkeypatch.context() as patch:
+        for stream in absent:
+            patch.setattr(sys, stream, None)
+        model.fit(X, Y)
+    assert model.predict(X).shape == Y.shape
+    assert bool(capsys.readouterr().out) == ("stdout" not in absent)

@@ -15,8 +15,10 @@ called only if a callback asks for that copy. With no `verbose` and no callback,
 """
 
 import inspect
+import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Self
 
@@ -68,7 +70,8 @@ class _Bar:
         self.bar.update(steps)
 
     def write(self, line: str) -> None:
-        self.bar.write(line)  # Clears the bar first, and draws it again below the line.
+        with self.bar.external_write_mode():  # Clears the bar, and draws it again below the line.
+            print(line, flush=True)
 
     def close(self) -> None:
         self.bar.close()
@@ -142,11 +145,11 @@ class Progress:
         self.shown = verbose > 0
         if self.shown:
             title = type(estimator).__name__
-            try:
-                self._display = _Bar(title, total, unit)
-            except ImportError:
-                if not logs:
-                    self._display = _Lines(title, total, unit, every_step=verbose > 1)
+            if sys.stderr is not None:  # A program without a console has nowhere to draw a bar.
+                with suppress(ImportError):
+                    self._display = _Bar(title, total, unit)
+            if self._display is None and not logs:
+                self._display = _Lines(title, total, unit, every_step=verbose > 1)
 
     def __enter__(self) -> Self:
         return self

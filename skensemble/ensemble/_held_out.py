@@ -15,12 +15,15 @@ from skensemble._common.compat import check_method_params
 from skensemble._common.frames import take
 from skensemble._common.parallel import run_parallel
 from skensemble._common.subsets import rows_of
+from skensemble.ensemble._bagging import BaggingClassifier, BaggingRegressor
+from skensemble.ensemble._forest_base import ForestClassifier, ForestRegressor
 from skensemble.ensemble._labels import Classes
-from skensemble.ensemble._out_of_bag import OutOfBagMixin
 from skensemble.ensemble._stack_features import as_columns, member_columns, narrow, widen
-from skensemble.tree._outputs import as_list
+from skensemble.tree._outputs import as_list, likeliest
 
 Fold = tuple[np.ndarray, np.ndarray]  # the rows to fit on, and the rows to predict
+
+_AVERAGING = (ForestClassifier, ForestRegressor, BaggingClassifier, BaggingRegressor)
 
 
 class Member(NamedTuple):
@@ -49,9 +52,19 @@ class Piece(NamedTuple):
 
 
 def has_out_of_bag(estimator: Any, method: str) -> bool:
-    """Whether a fitted `estimator` can give the output of `method` out of bag."""
-    is_bagged = isinstance(estimator, OutOfBagMixin) and estimator.bootstrap
-    return bool(is_bagged) and method != "decision_function"
+    """Whether a fitted `estimator` can give the output of `method` out of bag.
+
+    What is out of bag is the members' average. A subclass that predicts in its own way, as a
+    quantile forest does, would serve the final estimator something else than it learnt from.
+    """
+    own = type(estimator)
+    averages = any(
+        getattr(own, "predict_proba", None) is getattr(base, "predict_proba", None)
+        and getattr(own, method) is getattr(base, method, None)
+        for base in _AVERAGING
+        if issubclass(own, base)
+    )
+    return averages and bool(estimator.bootstrap) and method != "decision_function"
 
 
 def make_folds(cv: Any, data: Data, split_params: dict[str, Any]) -> list[Fold]:
@@ -159,10 +172,9 @@ def _out_of_bag_piece(model: Any, method: str, data: Data) -> Piece | None:
     if model._oob_bias(data.y) is not None:
         return None
     output = model._oob_predict(data.X)
-    per_output = as_list(output)
-    rows = np.flatnonzero(~np.isnan(np.column_stack(per_output)).any(axis=1))
+    rows = np.flatnonzero(~np.isnan(np.column_stack(as_list(output))).any(axis=1))
     if method == "predict" and is_classifier(model):
-        output = np.column_stack([shares.argmax(axis=1) for shares in per_output])
+        output = likeliest(output, model.classes_)
     return Piece(rows, as_columns(output, model, method, data.classes)[rows])
 
 

@@ -13,7 +13,7 @@ from skensemble._engine.segments import Array
 from skensemble.ensemble._bagging_base import BaseBagging
 from skensemble.ensemble._boosting import BaseBoosting
 from skensemble.ensemble._forest_base import SupervisedForest
-from skensemble.ensemble._isolation import IsolationForest
+from skensemble.ensemble._isolation import IsolationForest, expected_depth
 from skensemble.ensemble._quantile import QuantileForestRegressor
 from skensemble.inspection._lanes import Tracer
 from skensemble.inspection._models import check_own_trees, unsupported
@@ -101,6 +101,8 @@ def _as_sum(model: Any, X: Any) -> _Sum:
         check_own_trees(model, "model")
         matrix, trees, features = model._read(X), model._member_trees(), model._features()
         values = np.concatenate([model._node_values(tree) for tree in trees])
+        if isinstance(model, IsolationForest):  # Its trees give depths relative to this one.
+            values = values * expected_depth(model.max_samples_)
     else:
         raise unsupported(model, "model", "a decision tree, forest or gradient booster")
     # A target's offset would cost digits. Class fractions stay, since their zeros save work.

@@ -27,7 +27,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from skensemble.ensemble import (
+    BaggingClassifier,
     BaggingRegressor,
+    QuantileForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
     StackingClassifier,
@@ -225,6 +227,47 @@ def test_rows_in_every_bag_are_left_out(method):
     assert not rows.all()
     assert_allclose(final.X_.squeeze(), (shares.argmax(1) if method == "predict" else shares)[rows])
     assert_array_equal(final.y_, CODES[rows])
+
+
+class DoublingForest(RandomForestRegressor):
+    def predict(self, X):
+        return 2 * super().predict(X)
+
+
+class SquaringForest(RandomForestClassifier):
+    def predict_proba(self, X):
+        return super().predict_proba(X) ** 2
+
+
+@pytest.mark.parametrize(
+    ("member", "method"),
+    [
+        (QuantileForestRegressor(3, random_state=0), "predict"),
+        (DoublingForest(3, random_state=0), "predict"),
+        (SquaringForest(3, random_state=0), "predict_proba"),
+        (BaggingClassifier(LogisticRegression(), 2, random_state=0), "decision_function"),
+    ],
+)
+def test_members_that_serve_no_plain_average_use_folds(member, method):
+    if method == "predict":
+        y, stack = VALUES, StackingRegressor([("a", member)], RecordingRegressor(), cv="oob")
+    else:
+        y, stack = CODES, StackingClassifier([("a", member)], RecordingClassifier(), cv="oob")
+        stack.set_params(stack_method=method)
+    expected = cross_val_predict(member, X, y, method=method)
+    assert_allclose(stack.fit(X, y).final_estimator_.X_.squeeze(), expected)
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, BaggingClassifier])
+def test_hard_votes_are_learnt_as_votes(kind):
+    shallow = {"max_depth": 1} if kind is RandomForestClassifier else {"estimator": GaussianNB()}
+    member = kind(n_estimators=25, voting="hard", random_state=0, **shallow)
+    stack = StackingClassifier([("a", member)], RecordingClassifier(), cv="oob").fit(X, CODES)
+    fitted = stack.estimators_[0]
+    votes = np.array([np.eye(3)[each.predict(X).astype(int)] for each in fitted])
+    for own, bag in zip(votes, fitted.estimators_samples_, strict=True):
+        own[bag] = np.nan
+    assert_allclose(stack.final_estimator_.X_, np.nanmean(votes, axis=0))
 
 
 def test_biased_out_of_bag_predictions_give_way_to_folds():

@@ -107,12 +107,19 @@ def test_several_outputs():
     np.testing.assert_allclose(total, np.hstack(model.predict_proba(X)), atol=1e-12)
 
 
-def test_isolation_forest_is_explained_by_path_length():
+@pytest.mark.parametrize("params", [{}, {"max_samples": 2}, {"max_samples": 30, "max_features": 2}])
+def test_isolation_forest_is_explained_by_path_length(params):
     X = np.nan_to_num(mixed()[0])
-    model = make("IsolationForest").fit(X)
+    model = make("IsolationForest", **params).fit(X)
+    lengths = []
+    for tree, columns in zip(model.estimators_, model.estimators_features_, strict=True):
+        n = tree.tree_.n_node_samples[tree.apply(X[:, columns])]
+        unsplit = 2 * (np.log(np.maximum(n - 1, 1)) + np.euler_gamma) - 2 * (n - 1) / n
+        depth = np.ravel(tree.decision_path(X[:, columns]).sum(axis=1)) - 1
+        lengths.append(depth + np.where(n > 2, unsplit, n - 1))
     result = shap_values(model, X)
-    ratio = (result.base_values + result.values.sum(axis=1)) / np.log2(-model.score_samples(X))
-    np.testing.assert_allclose(ratio, ratio[0])
+    total = result.base_values + result.values.sum(axis=1)
+    np.testing.assert_allclose(total, np.mean(lengths, axis=0))
 
 
 def test_a_path_with_very_many_columns_stays_accurate():
