@@ -16,7 +16,10 @@
 `joblib.parallel_config` overrides `prefer`, and supplies `n_jobs` when that is None.
 """
 
+import operator
+import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
@@ -24,8 +27,6 @@ import joblib
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils import parallel as configured
-
-from skensemble._common.shared import Shared, call
 
 Result = TypeVar("Result")
 Preference = Literal["threads", "processes"] | None
@@ -68,8 +69,6 @@ def iter_parallel(
         yield from (function(*shared, task) for task in tasks)
         return
 
-    common, library = Shared(shared), joblib if is_plain else configured
-    calls = (library.delayed(call)(function, common, task) for task in tasks)
     hints: dict[str, str]
     if require is not None:
         # The configured number of workers may be that of a cluster, so it is not for threads.
@@ -77,15 +76,30 @@ def iter_parallel(
     else:
         # joblib forgets a configured `n_jobs` when it follows a hint, so it is passed on.
         n_jobs = workers
-        is_threaded = getattr(get_active_backend()[0], "uses_threads", False)
-        hints = {} if prefer is None or is_threaded else {"prefer": prefer}
+        # Processes are joblib's default, and a hint at them would overrule the configuration.
+        hints = {"prefer": prefer} if prefer == "threads" else {}
     backend, _ = get_active_backend(**hints)
+    bound = partial(function, *shared)
+    if hasattr(backend, "client"):
+        bound = _keep_on_cluster(backend.client, bound)
+    library = joblib if is_plain else configured
+    calls = (library.delayed(operator.call)(bound, task) for task in tasks)
     if backend.supports_return_generator:
         yield from library.Parallel(n_jobs, return_as="generator", **hints)(calls)
         return
     with library.Parallel(n_jobs, **hints) as parallel:
         while wave := list(islice(calls, _TASKS_PER_WORKER_IN_WAVE * workers)):
             yield from parallel(wave)
+
+
+def _keep_on_cluster(client: Any, bound: Callable[..., Any]) -> Any:
+    """A Dask future of `bound`, so that its data is sent once and not with each task.
+
+    What joblib scatters is lost with the worker that holds it. The result of a task is made again.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(partial(partial, bound), pure=False)
 
 
 def run_parallel(

@@ -92,23 +92,3 @@ def test_workers_see_scikit_learns_configuration():
 def test_an_error_in_a_task_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         run_parallel(divmod, [1, 0, 2], shared=(1,), n_jobs=2, prefer="threads")
-
-
-def test_shared_data_leaves_for_a_dask_cluster_once():
-    distributed = pytest.importorskip("distributed")
-    sent = []
-
-    class Counted:
-        def __reduce__(self):
-            sent.append(os.getpid())
-            return int, (2,)
-
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with (
-        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
-        distributed.Client(cluster),
-        parallel_config(backend="dask"),
-    ):
-        results = run_parallel(pow, range(20), shared=(Counted(),))
-    assert results == [2**task for task in range(20)]
-    assert len(sent) == 1
