@@ -131,9 +131,13 @@ def _balanced(codes: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray
 def _weights_by_label(weight_of: Mapping[Any, Any], labels: np.ndarray) -> np.ndarray:
     if labels.dtype in ("M8[ns]", "m8[ns]"):  # these never equal Python's dates and durations
         labels = labels.astype(f"{labels.dtype.kind}8[us]")
+    n_keys = len(weight_of)
+    if labels.dtype.kind in "Mm":  # Older NumPy hashes these unlike the equal Python values.
+        pairs = weight_of.items()
+        weight_of = {label: weight for label in labels for key, weight in pairs if label == key}
     is_listed = np.array([label in weight_of for label in labels])
     # A fold may lack a listed class, and a class may be left at 1. Both at once is a misspelling.
-    if not is_listed.all() and is_listed.sum() < len(weight_of):
+    if not is_listed.all() and is_listed.sum() < n_keys:
         raise ValueError(f"The classes, {labels[~is_listed].tolist()}, are not in class_weight")
     weights = _floats(object_array(weight_of.get(label, 1.0) for label in labels), "class_weight")
     _check_weights(weights, "class_weight")
