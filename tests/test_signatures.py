@@ -19,7 +19,7 @@ STOCK = {
 }
 CLASSES = [name for name in STOCK if name[0].isupper()]
 OUR_CLASSES = [name for name in skensemble.__all__ if name[0].isupper()]
-OUR_DEFAULTS = {"categorical_features": "from_dtype"}
+OUR_DEFAULTS = {"categorical_features": "from_dtype", "tol": "auto"}
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 needs_reference = pytest.mark.skipif(

@@ -58,20 +58,13 @@ class Pinball(Loss):
 
     level: float = 0.5
     interpolate: bool = False
-    rests_on_ties: bool = False  # whether a row that is fitted exactly pulls neither way
+    rests_on_ties: bool = False  # Unused, but saved models have it.
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         return (raw - y) * self.derivatives(y, raw)[0]
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, None]:
-        gradient = (raw > y) - float(self.level)
-        return gradient * (raw != y) if self.rests_on_ties else gradient, None
-
-    def adapt(self, y: np.ndarray, raw: np.ndarray, weight: Weight) -> "Pinball":
-        # If most of the weight is fitted exactly, it pins the leaves that it is in. The trees must
-        # then tell it from the rows above it, which otherwise have the same gradient.
-        rests = weighted_mean(1.0 * (raw == y), weight) > 0.5
-        return self if rests == self.rests_on_ties else replace(self, rests_on_ties=bool(rests))
+        return (raw > y) - float(self.level), None
 
     def start(self, y: np.ndarray, weight: Weight) -> float:
         return weighted_quantile(y, weight, self.level, interpolate=True)

@@ -1,9 +1,19 @@
-"""The rows that early stopping sets aside, and the least gain that counts as progress."""
+"""Early stopping for both gradient boosters: the rows to set aside, and when to stop."""
 
 import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from numbers import Integral
+from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
+
+from skensemble._losses import weighted_mean
+from skensemble._losses.statistics import weighted_quantile
+from skensemble.ensemble._rounds import Booster, as_seen_by_loss
 
 
 def stratified_rows(
@@ -52,10 +62,106 @@ def hold_out(
     return held, training_weight
 
 
-def least_gain(tol: float, default: float, magnitude: float | None) -> float:
-    """Return by how much a score must improve.
+@dataclass
+class ScoredRows:
+    """Rows to score. `raw()` gives their present scores; `X` is only for a scorer."""
 
-    A `tol` that the user chose is in the unit of the score. The default cannot know that unit,
-    so it is a share of `magnitude`, the size of the score; None marks a score with no unit.
+    y: np.ndarray
+    weight: np.ndarray | None
+    raw: Callable[[], np.ndarray]
+    X: Any = None
+
+    def losses(self, model: Any) -> np.ndarray:
+        """Return each row's present loss."""
+        # Not the round's loss: as Huber's adapts, its values fall even where the errors do not.
+        return model._loss.value(self.y, as_seen_by_loss(self.raw()))
+
+
+def own_rows(
+    booster: Booster, weight: np.ndarray | None, rows: np.ndarray, X: Any = None
+) -> ScoredRows:
+    """Return some of the rows that the booster follows. `X` holds only those rows."""
+    own_weight = None if weight is None else weight[rows]
+    return ScoredRows(booster.y[rows], own_weight, lambda: booster.raw.take(rows, axis=1), X)
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    """What scikit-learn's two boosters do differently.
+
+    `gain` measures the progress in the last `n_iter_no_change + 1` scores. `auto_tol` is the
+    number behind `tol="auto"`, and `loss_factor` multiplies the losses that are scored.
     """
-    return tol * abs(magnitude) if tol == default and magnitude is not None else tol
+
+    gain: Callable[[Sequence[float]], float]
+    auto_tol: float
+    loss_factor: float = 1
+
+
+class Stopper:
+    """The scores of `model` on the rows that decide, round by round. Higher is better.
+
+    `scores` starts as those of earlier fits. Without a `scorer` a score is minus the loss.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        rule: StoppingRule,
+        rows: ScoredRows,
+        scores: Iterable[float],
+        scorer: Callable[[ScoredRows], float] | None = None,
+    ) -> None:
+        self._model, self._rule, self._rows, self._scorer = model, rule, rows, scorer
+        self.scores = list(scores)
+        self._losses = rows.losses(model)
+        self._gains = np.diff(self.scores).tolist()  # Each round's fall of the loss.
+
+    def add(self) -> bool:
+        """Score the model as it stands, and return whether the latest rounds gained too little."""
+        if self._scorer is None:
+            self._add_loss()
+        else:
+            self.scores.append(self._scorer(self._rows))
+        patience = self._model.n_iter_no_change
+        if len(self.scores) <= patience:
+            return False
+        recent = self.scores[-patience - 1 :]
+        if self._scorer is None:
+            recent = list(accumulate(self._gains[-patience:], initial=0.0))
+        return not self._is_enough(self._rule.gain(recent))
+
+    def _add_loss(self) -> None:
+        before, self._losses = self._losses, self._rows.losses(self._model)
+        if self.scores:
+            # Row by row, because one huge outlier rounds all change out of the mean loss.
+            self._gains.append(self._score_of(self._losses - before))
+        self.scores.append(self._score_of(self._losses))
+
+    def _score_of(self, losses: np.ndarray) -> float:
+        return -self._rule.loss_factor * weighted_mean(losses, self._rows.weight)
+
+    def _is_enough(self, gain: float) -> bool:
+        model = self._model
+        if model.tol != "auto":
+            return gain > model.tol
+        if is_classifier(model):
+            return gain > self._rule.auto_tol
+        # A regressor's score has a unit, so the gain is measured against the score's own size.
+        best = 0.0 if self._scorer else self._best_score
+        least = self._rule.auto_tol * abs(best - self.scores[-1])
+        # The second test sorts the rows, so it waits until the first has failed.
+        return gain > least or gain > least * self._typical_share()
+
+    @cached_property
+    def _best_score(self) -> float:
+        return self._score_of(self._model._loss.lowest(self._rows.y))
+
+    def _typical_share(self) -> float:
+        """Return the median loss as a share of the mean, which outliers inflate."""
+        rows = self._rows
+        excess = rows.losses(self._model) - self._model._loss.lowest(rows.y)
+        unfitted = (excess > 0) * (1.0 if rows.weight is None else rows.weight)
+        if not unfitted.any():
+            return 1.0
+        return weighted_quantile(excess, unfitted, 0.5) / weighted_mean(excess, unfitted)

@@ -25,7 +25,7 @@ from skensemble.ensemble._boosting import (
     without_dropped_targets,
 )
 from skensemble.ensemble._early_stopping import hold_out
-from skensemble.ensemble._exact_record import DEFAULT_TOL, ExactRecord, score_factor
+from skensemble.ensemble._exact_record import ExactRecord, score_factor
 from skensemble.ensemble._rounds import Booster, as_seen_by_loss
 from skensemble.tree._members import count_features, make_rules
 
@@ -55,9 +55,10 @@ Monitor = Callable[[int, Any, dict[str, Any]], bool]
         None turns early stopping off.""",
     ),
     tol=Param(
-        [NON_NEGATIVE],
-        """The least fall of the validation loss that counts as better. In regression the default
-        is taken as a share of that loss, so that the unit of the target does not matter.""",
+        [one_of("auto"), NON_NEGATIVE],
+        """The least fall of the validation loss that counts as better. "auto" is 1e-4, and in
+        regression that share of a typical row's loss, so that neither the unit of the target nor
+        its outliers matter.""",
     ),
 )
 @attributes(
@@ -105,7 +106,7 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
     warm_start: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int | None = None
-    tol: float = DEFAULT_TOL
+    tol: float | str = "auto"
     ccp_alpha: float = 0.0
     categorical_features: Any = "from_dtype"
 

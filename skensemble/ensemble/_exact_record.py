@@ -1,20 +1,17 @@
 """What exact gradient boosting keeps of each round: members, losses, and whether to stop."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from skensemble._engine import Tree
 from skensemble._losses import Binomial, Loss, SquaredError, weighted_mean
-from skensemble.ensemble._early_stopping import least_gain
+from skensemble.ensemble._early_stopping import Stopper, StoppingRule, own_rows
 from skensemble.ensemble._rounds import Booster, tree_seeds
 from skensemble.tree._classes import DecisionTreeRegressor
 from skensemble.tree._members import make_members
-
-DEFAULT_TOL = 1e-4
 
 _TREE_PARAMETERS = (
     "max_depth",
@@ -34,6 +31,10 @@ def score_factor(loss: Loss) -> int:
     return 2 if type(loss) in (SquaredError, Binomial) else 1
 
 
+def _gain_on_the_worst(scores: Sequence[float]) -> float:
+    return scores[-1] - min(scores[:-1])
+
+
 def _table_row(first: str, *others: str) -> str:
     return " ".join([first.rjust(10), *(cell.rjust(16) for cell in others)])
 
@@ -47,8 +48,7 @@ class ExactRecord:
     def __init__(
         self, model: Any, booster: Booster, held: np.ndarray | None, weight: np.ndarray | None
     ) -> None:
-        self._model, self._booster, self._held = model, booster, held
-        self._held_weight = None if held is None or weight is None else weight[held]
+        self._model, self._booster = model, booster
         self._factor = score_factor(booster.loss)
         self._template = DecisionTreeRegressor(
             **{name: getattr(model, name) for name in _TREE_PARAMETERS}
@@ -60,7 +60,11 @@ class ExactRecord:
         self._first_round = n_fitted = len(model.estimators_)
         self._started = time.monotonic()
         self._train = list(getattr(model, "train_score_", ()))[:n_fitted]
-        self._validation = list(getattr(model, "_held_out_losses", ()))
+        self._stopper = None
+        if held is not None:
+            rule = StoppingRule(_gain_on_the_worst, auto_tol=1e-4, loss_factor=self._factor)
+            scores = [-loss for loss in getattr(model, "_held_out_losses", ())]
+            self._stopper = Stopper(model, rule, own_rows(booster, weight, held), scores)
         self._has_oob = booster.subsample < 1 or hasattr(model, "oob_scores_")
         # Rounds that drew every row have zeros.
         self._oob = list(getattr(model, "oob_scores_", np.zeros(n_fitted)))[:n_fitted]
@@ -77,7 +81,7 @@ class ExactRecord:
         self._train.append(self._factor * weighted_mean(losses, self._booster.bag))
         if self._has_oob:
             self._add_out_of_bag(losses)
-        return self._held is not None and self._has_stalled()
+        return self._stopper is not None and self._stopper.add()
 
     def _add_out_of_bag(self, losses: np.ndarray) -> None:
         booster = self._booster
@@ -95,16 +99,6 @@ class ExactRecord:
             self._losses_before = None
         self._oob.append(score)
         self._oob_gain.append(previous - score)
-
-    def _has_stalled(self) -> bool:
-        model, booster = self._model, self._booster
-        # Not the round's loss: as Huber's adapts, its values fall even where the errors do not.
-        losses = model._loss.value(booster.y[self._held], booster.scores[..., self._held])
-        loss = self._factor * weighted_mean(losses, self._held_weight)
-        recent = self._validation[-model.n_iter_no_change :]
-        self._validation.append(loss)
-        gain = least_gain(model.tol, DEFAULT_TOL, None if is_classifier(model) else loss)
-        return len(recent) == model.n_iter_no_change and not loss + gain < max(recent)
 
     def log(self, index: int) -> Iterator[str]:
         """Yield what round `index` adds to scikit-learn's table of a verbose fit."""
@@ -131,8 +125,9 @@ class ExactRecord:
             "estimators_": members.reshape(-1, len(self._booster.raw)),
             "n_estimators_": len(self._train),
             "train_score_": np.array(self._train),
-            "_held_out_losses": np.array(self._validation),
         }
+        if self._stopper is not None:
+            attributes["_held_out_losses"] = -np.array(self._stopper.scores)
         if self._has_oob:
             attributes["oob_scores_"] = np.array(self._oob)
             attributes["oob_improvement_"] = np.array(self._oob_gain)

@@ -25,19 +25,18 @@ from skensemble._common.params import (
 from skensemble._common.targets import read_weights
 from skensemble._engine import HistogramLearner, Rules, Tree
 from skensemble._engine.bags import count_rows
-from skensemble._losses import Loss
+from skensemble._losses import Loss, weighted_mean
 from skensemble.ensemble._boosting import BaseBoosting, moderate_weights, without_dropped_targets
-from skensemble.ensemble._early_stopping import hold_out
+from skensemble.ensemble._early_stopping import ScoredRows, hold_out
 from skensemble.ensemble._hist_rules import histogram_rules
 from skensemble.ensemble._hist_scoring import (
-    DEFAULT_TOL,
     Scoreboard,
-    ScoredRows,
-    own_rows,
+    rows_to_score,
     training_rows,
 )
 from skensemble.ensemble._rounds import Booster, as_seen_by_loss
 from skensemble.ensemble._staged import add_rounds
+from skensemble.tree._outputs import multiply_weights
 
 _AUTO_STOPPING_ROWS = 10_000
 
@@ -98,9 +97,9 @@ def n_threads(n_jobs: int | None) -> int:
         [integer(1)], "Stop when none of this many rounds beats the score before them."
     ),
     tol=Param(
-        [NON_NEGATIVE],
-        """The least rise of the score that counts. In regression the default is taken as a share
-        of the score, so that the unit of the target does not matter.""",
+        [one_of("auto"), NON_NEGATIVE],
+        """The least rise of the score that counts. "auto" is 1e-7, and in regression that share
+        of a typical row's score, so that the target's unit and outliers do not matter.""",
     ),
     subsample=Param(
         [fraction("right")], "The share of the rows that each round draws, without replacement."
@@ -147,7 +146,7 @@ class BaseHistGradientBoosting(BaseBoosting):
     scoring: Any = "loss"
     validation_fraction: float | None = 0.1
     n_iter_no_change: int = 10
-    tol: float = DEFAULT_TOL
+    tol: float | str = "auto"
     verbose: int = 0
     random_state: Any = None
     subsample: float = 1.0
@@ -186,7 +185,7 @@ class BaseHistGradientBoosting(BaseBoosting):
             The target of `X_val`.
 
         sample_weight_val : array-like of shape (n_validation_samples,), default=None
-            The weights of `X_val`.
+            The weights of `X_val`. A classifier multiplies them by the class weights of `y`.
 
         Returns
         -------
@@ -197,7 +196,8 @@ class BaseHistGradientBoosting(BaseBoosting):
         matrix, target = self._read_training(X, y)
         n_rows = len(target)
         weight, exponent = moderate_weights(read_weights(sample_weight, n_rows))
-        all_weight = weight = self._with_class_weights(weight, target)
+        by_class = self._class_weights(target, weight)
+        all_weight = weight = _with_class_weights(weight, target, by_class)
         target = without_dropped_targets(target, weight)
         self._loss.check_target(target)
         rules = histogram_rules(self, exponent)
@@ -217,9 +217,11 @@ class BaseHistGradientBoosting(BaseBoosting):
         board = validation = validation_matrix = None
         if X_val is not None:
             validation_matrix = self._read(X_val)
-            validation = self._given_rows(X_val, validation_matrix, y_val, sample_weight_val)
+            validation = self._given_rows(
+                X_val, validation_matrix, y_val, sample_weight_val, by_class
+            )
         elif held is not None:
-            validation = own_rows(self, booster, X, all_weight, held)
+            validation = rows_to_score(self, booster, X, all_weight, held)
         if self.do_early_stopping_:
             board = Scoreboard(self, training_rows(self, booster, X, all_weight), validation)
 
@@ -247,8 +249,9 @@ class BaseHistGradientBoosting(BaseBoosting):
                 "False, so they would go unused. Set it to 'auto' or True."
             )
 
-    def _with_class_weights(self, weight: np.ndarray | None, y: np.ndarray) -> np.ndarray | None:
-        return weight
+    def _class_weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
+        """Return the factor on the weights of each class, if there is one."""
+        return None
 
     def _make_booster(
         self, matrix: Any, y: np.ndarray, weight: np.ndarray | None, rules: Rules
@@ -289,13 +292,19 @@ class BaseHistGradientBoosting(BaseBoosting):
             rules.monotonic,
         )
 
-    def _given_rows(self, X: Any, matrix: Any, y: Any, sample_weight: Any) -> ScoredRows:
+    def _given_rows(
+        self, X: Any, matrix: Any, y: Any, sample_weight: Any, by_class: np.ndarray | None
+    ) -> ScoredRows:
         n_rows = matrix.shape[0]
         weight = moderate_weights(read_weights(sample_weight, n_rows))[0]
-        target = without_dropped_targets(self._read_validation_target(y, n_rows), weight)
+        target = self._read_validation_target(y, n_rows)
+        if by_class is not None and not weighted_mean(by_class[target.astype(np.intp)], weight):
+            raise ValueError("class_weight leaves every row of X_val with a weight of zero.")
+        weight = _with_class_weights(weight, target, by_class)
+        target = without_dropped_targets(target, weight)
         self._loss.check_target(target)
         raw = self._resume(self._start_raw(X, n_rows), matrix)
-        return ScoredRows(X, target, weight, lambda: raw)
+        return ScoredRows(target, weight, lambda: raw, X)
 
     def _read_validation_target(self, y: Any, n_rows: int) -> np.ndarray:
         return self._read_target(y, n_rows)
@@ -315,6 +324,12 @@ class BaseHistGradientBoosting(BaseBoosting):
         if SKLEARN_VERSION >= (1, 10):
             requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
         return requests
+
+
+def _with_class_weights(
+    weight: np.ndarray | None, y: np.ndarray, by_class: np.ndarray | None
+) -> np.ndarray | None:
+    return weight if by_class is None else multiply_weights(weight, by_class[y.astype(np.intp)])
 
 
 def _check_derivatives(loss: Loss, y: np.ndarray, raw: np.ndarray) -> None:

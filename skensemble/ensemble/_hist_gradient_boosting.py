@@ -27,7 +27,6 @@ from skensemble.ensemble._boosting import BoostedClassifier, BoostedRegressor
 from skensemble.ensemble._hist_base import BaseHistGradientBoosting
 from skensemble.ensemble._labels import clone_for_codes
 from skensemble.tree._interop import passes_for_stock
-from skensemble.tree._outputs import multiply_weights
 
 
 @passes_for_stock
@@ -75,14 +74,15 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
                 raise ValueError(f"A loss for {n_classes} classes must define `{method}`.")
         return self.loss
 
-    def _with_class_weights(self, weight: np.ndarray | None, y: np.ndarray) -> np.ndarray | None:
+    def _class_weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
         if self.class_weight is None:
-            return weight
+            return None
         by_code = clone_for_codes(self, self.classes_).class_weight
         is_used = None if weight is None else np.sign(weight)
-        codes = [np.arange(len(self.classes_))]
-        factors = class_weights(by_code, codes, y.astype(np.intp)[:, None], is_used)
-        return multiply_weights(weight, factors)
+        classes, codes = np.arange(len(self.classes_)), y.astype(np.intp)
+        by_class = np.zeros(len(classes))
+        by_class[codes] = class_weights(by_code, [classes], codes[:, None], is_used)
+        return by_class
 
     def _read_validation_target(self, y: Any, n_rows: int) -> np.ndarray:
         (labels,), codes = read_labels(y, n_rows, multi_output=False)

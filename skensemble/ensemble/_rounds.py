@@ -10,7 +10,9 @@ import numpy as np
 
 from skensemble._engine import ExactLearner, Fit, HistogramLearner, Tree
 from skensemble._engine.monotonic import child_bounds
-from skensemble._losses import Loss
+from skensemble._losses import Loss, Pinball
+from skensemble._losses.heaps import Heaps
+from skensemble._losses.outliers import Outliers
 from skensemble._losses.statistics import leaf_ratios
 
 
@@ -46,6 +48,11 @@ class Booster:
         self.bag = self.weight  # The weights of the latest round.
         self.scores = as_seen_by_loss(self.raw)
         self._max_step = max_leaf_value(self.loss, self.learning_rate)
+        self._heaps: Heaps | None = None
+        self._outliers: Outliers | None = None
+        if isinstance(self.loss, Pinball):
+            self._heaps = Heaps(self.loss, self.y, self.weight)
+            self._outliers = Outliers(self.loss.level, self.y, self.weight)
 
     def row_losses(self) -> np.ndarray:
         """Return each row's present loss, under the loss of the latest round."""
@@ -59,6 +66,8 @@ class Booster:
         n_columns = len(self.raw)
         seeds = tree_seeds(self.seed, index * n_columns, n_columns)
         gradient, hessian = self.loss.derivatives(self.y, self.scores)
+        if self._heaps is not None:
+            self._heaps.settle(gradient, self.scores, self.bag)
         gradient = gradient.reshape(self.raw.shape)
         hessian = None if hessian is None else hessian.reshape(self.raw.shape)
 
@@ -104,6 +113,8 @@ class Booster:
             steps = newton
         if steps is None:
             return tree
+        if self._outliers is not None:
+            steps = self._outliers.limit(steps, self.scores, self.bag, fit.leaves)
         steps = steps.clip(-self._max_step, self._max_step)
         if self.monotonic is not None:
             steps = _make_monotonic(tree, steps, self.monotonic)
