@@ -41,6 +41,9 @@ class Estimator(BaseEstimator):
     # Fitted state without a trailing underscore, for estimators that `fit` did not make.
     _private_state: ClassVar[tuple[str, ...]] = ("_schema", "_tree", "_trees")
 
+    # From 1.10 scikit-learn sets this on its own estimators, which then request weights by default.
+    _auto_request_sample_weight = True
+
     @classmethod
     @functools.cache
     def _get_param_names(cls) -> list[str]:

@@ -64,6 +64,13 @@ def callback_metadata(estimator: Any, hook: str, sample_weight: Any) -> dict[str
     return {"sample_weight": sample_weight}
 
 
+def explicit_requests(request: Any) -> set[str]:
+    """The metadata whose request for one method a user has set, so that no default replaces it."""
+    if SKLEARN_VERSION >= (1, 10):
+        return request._explicit_requests
+    return {name for name, alias in request.requests.items() if alias is not None}
+
+
 __all__ = [
     "SKLEARN_VERSION",
     "BaseComposition",
@@ -81,6 +88,7 @@ __all__ = [
     "check_method_params",
     "check_monotonic_cst",
     "estimator_has",
+    "explicit_requests",
     "fit_context",
     "get_output_config",
     "has_callbacks",

@@ -133,7 +133,8 @@ class Decoder:
         if "random_state" in entry:
             return _random_state(*self.value(entry["random_state"]))
         if "requests" in entry:
-            return _metadata_request(entry["owner"], self.value(entry["requests"]))
+            requests = self.value(entry["requests"])
+            return _metadata_request(entry["owner"], requests, entry.get("explicit"))
         name, model = self._saved[entry["like"]] if "like" in entry else (entry["class"], {})
         self.spend(len(model) * 16 * _POINTER_BYTES)
         attributes = model | self.attributes(entry["attributes"])
@@ -163,9 +164,17 @@ def _random_state(
     return generator
 
 
-def _metadata_request(owner: str, requests: dict[str, dict[str, Any]]) -> MetadataRequest:
+def _metadata_request(
+    owner: str, requests: dict[str, dict[str, Any]], explicit: dict[str, list[str]] | None
+) -> MetadataRequest:
     request = MetadataRequest(owner=owner)
     # The methods that can take metadata depend on scikit-learn's version.
     for method in requests.keys() & vars(request).keys():
-        vars(request)[method].requests.update(requests[method])
+        own = vars(request)[method]
+        own.requests.update(requests[method])
+        for name, alias in requests[method].items():
+            # Only what is added this way holds against a default request. Earlier states do not
+            # say what the user set, but a request that is not None hardly has another source.
+            if alias is not None if explicit is None else name in explicit.get(method, ()):
+                own.add_request(param=name, alias=alias)
     return request

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from skensemble._common.compat import explicit_requests
 from skensemble._common.state.registry import VERSION, State, name_of
 from skensemble._engine.storage import narrow, pack
 from skensemble._engine.tree import Tree
@@ -110,12 +111,19 @@ class Encoder:
         if kind is np.random.RandomState and "key" in value.get_state(legacy=False)["state"]:
             return self._add({"random_state": self.value(list(value.get_state()[1:]))})
         if kind is MetadataRequest:
-            methods = vars(value).items()
-            requests = {name: each.requests for name, each in methods if hasattr(each, "requests")}
-            owner = value.owner if isinstance(value.owner, str) else type(value.owner).__name__
-            return self._add({"requests": self.value(requests), "owner": owner})
+            return self._add(self._requests(value))
         name = name_of(kind)
         return self._left_out(value) if name is None else self._instance(name, value)
+
+    def _requests(self, request: MetadataRequest) -> dict[str, Any]:
+        methods = {name: each for name, each in vars(request).items() if hasattr(each, "requests")}
+        explicit = {name: sorted(explicit_requests(each)) for name, each in methods.items()}
+        owner = request.owner
+        return {
+            "requests": self.value({name: each.requests for name, each in methods.items()}),
+            "explicit": {name: names for name, names in explicit.items() if names},
+            "owner": owner if isinstance(owner, str) else type(owner).__name__,
+        }
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         order = "F" if array.flags.fnc else "C"
