@@ -10,7 +10,7 @@ import sklearn.ensemble
 import sklearn.tree
 from sklearn import clone, config_context
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 import skensemble
 from skensemble._common.compat import SKLEARN_VERSION
@@ -74,13 +74,9 @@ def test_our_own_estimators_request_weights_like_the_others(name):
 
 
 def through_a_file(model, path):
-    import skops.io
-
     skensemble.save(model, path)
-    foreign = Encoder()
-    foreign.value(model)
-    trusted = skops.io.get_untrusted_types(data=skops.io.dumps(foreign.finish(None).foreign))
-    return skensemble.load(path, trusted=trusted)
+    kinds = ("MetadataRequest", "MethodMetadataRequest")
+    return skensemble.load(path, trusted=[f"{MetadataRequest.__module__}.{kind}" for kind in kinds])
 
 
 COPIES = {
