@@ -52,8 +52,10 @@ def outcome(cls):
     except NotImplementedError:
         return "unsupported"
     names = ["sample_weight", "X_val", "y_val", "sample_weight_val", "monitor", "check_input"]
-    methods = filter(lambda method: hasattr(model, method), METHODS)
+    methods = filter(lambda method: hasattr(build(STOCK[cls.__name__]), method), METHODS)
     taken = {method: routing.consumes(method, names) for method in methods}
+    if cls.__name__.startswith(("Voting", "Stacking")):
+        return taken  # They only pass metadata on.
     own = model._get_metadata_request()._serialize()
     if SKLEARN_VERSION < (1, 7) and cls.__name__.startswith("Hist"):
         own["fit"] = own["fit"]["sample_weight"]  # Validation rows came with 1.7.
