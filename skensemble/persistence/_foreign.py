@@ -1,12 +1,16 @@
 """Members from other libraries, which skops saves."""
 
+import copy
 import io
+import pickle
 import json
 import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from skensemble.persistence._archive import array_header, open_zip, read_member
 from skensemble.persistence._budget import Budget
@@ -23,6 +27,22 @@ def _names(objects: list[Any]) -> str:
     return ", ".join(sorted({f"{each.__module__}.{each.__qualname__}" for each in named}))
 
 
+class _OwnersByName(pickle.Pickler):
+    """A metadata request refers back to its estimator, and skops cannot save a cycle."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if not isinstance(obj, MetadataRequest) or isinstance(obj.owner, str):
+            return NotImplemented
+        named = copy.deepcopy(obj, {id(obj.owner): type(obj.owner).__name__})
+        return named.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+
+
+def _without_owners(objects: list[Any]) -> list[Any]:
+    stream = io.BytesIO()
+    _OwnersByName(stream).dump(objects)
+    return pickle.loads(stream.getvalue())
+
+
 def dump_foreign(objects: list[Any]) -> bytes:
     """A skops file of the objects, or a TypeError that names those it cannot hold."""
     try:
@@ -35,7 +55,7 @@ def dump_foreign(objects: list[Any]) -> bytes:
     def dumped(some: list[Any]) -> bytes | None:
         # skops writes some things that it cannot read, such as a lambda. Now is the time to know.
         try:
-            data = skops.io.dumps(some)
+            data = skops.io.dumps(_without_owners(some))
             skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
         except Exception:
             return None
