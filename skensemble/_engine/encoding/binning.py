@@ -1,7 +1,7 @@
 """Merge each column's values into at most `max_bins` bins of about equal weight.
 
 There is one *cell* for each bin of each column that can be split: first the numeric columns, then
-the categorical ones. A column's missing values have its last cell.
+the categorical ones, of which the widest come last. A column's missing values have its last cell.
 """
 
 from dataclasses import dataclass
@@ -9,15 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.categories import FEW_LEVELS
 from skensemble._engine.encoding.columns import encode_sparse
 from skensemble._engine.encoding.ranking import column_groups, rank_group
 from skensemble._engine.encoding.scales import Scales, between
-from skensemble._engine.search.categories import FEW_LEVELS
 from skensemble._engine.segments import Array, gather, narrowest, owners, ranges, starts_of, where
 from skensemble._engine.task import Matrix
 
-# In a column of many levels, those with fewer rows than this count as missing.
-_RARE_ROWS = 3
+# Levels of one row hold no evidence. Beyond this many levels, they count as missing, so that a
+# column of IDs does not fill the histograms.
+_MANY_LEVELS = 255
 
 
 @dataclass(eq=False)
@@ -55,7 +56,7 @@ class Binner:
         n_present = np.add.reduceat(is_present, scales.first, dtype=np.intp)
         is_level = is_categorical.repeat(sizes)
         if is_categorical.any():
-            is_present &= ~(is_level & (rows < _RARE_ROWS) & (n_present > FEW_LEVELS).repeat(sizes))
+            is_present &= ~(is_level & (rows < 2) & (n_present > _MANY_LEVELS).repeat(sizes))
             n_present = np.add.reduceat(is_present, scales.first, dtype=np.intp)
         present = where(is_present)
         closes = self._closes_bin(gather(mass, present), n_present, is_categorical)
@@ -104,7 +105,9 @@ class Binner:
     def cells(self) -> Cells:
         can_split, edges, *facts = map(np.concatenate, zip(*self._parts, strict=True))
         numeric = where(can_split & ~self.is_categorical)
-        kept = np.concatenate([numeric, where(can_split & self.is_categorical)])
+        by_level = where(can_split & self.is_categorical)
+        n_levels = np.maximum(facts[0] - facts[1], FEW_LEVELS)[by_level]
+        kept = np.concatenate([numeric, by_level[n_levels.argsort(kind="stable")]])
         width, has_missing, is_merged, resolution = (fact[kept] for fact in facts)
         edge = edges[ranges(starts_of(facts[0])[kept], width)]
         return Cells(kept, width, has_missing, is_merged, resolution, len(numeric), edge)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._engine.categories import cut_credit, level_order_keys
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.monotonic import child_bounds
-from skensemble._engine.search.categories import chance_freedom, level_order_keys
 from skensemble._engine.segments import Array, gather, zero_unless
 
 # Gains this close are tied, and the first cut wins. It is above the rounding of the sums.
@@ -44,20 +44,29 @@ class Cut:
 
 
 def best_cut(
-    layout: Layout, histogram: Array, totals: Sums, squares: float, limits: Limits
+    layout: Layout, histogram: Array, totals: Sums, trust: Array | None, limits: Limits
 ) -> Cut | None:
-    """Search a node's (fields, cells) histogram. `squares` is the sum of its squared gradients."""
-    left, order, credit = histogram, None, None
-    if layout.level_sorter is not None:
-        keys, credit = _rate_levels(layout, histogram[:, layout.n_cuts :], totals, squares)
-        order = layout.level_sorter.order(keys)
-        left = _with_ordered_levels(layout, histogram, totals, order)
+    """Search a node's (fields, cells) histogram. `trust` is that of the wide columns, if any."""
+    left, order, n_columns = histogram, None, len(layout.level_starts)
+    if trust is not None:
+        n_columns, trust = _trusted_columns(layout, trust)
+        left = histogram = histogram[:, : layout.n_cuts + len(trust)]
+        if not left.size:
+            return None
+    starts, widths = layout.level_starts[:n_columns], layout.level_widths[:n_columns]
+    if n_columns:
+        step, share = _level_steps(histogram[:, layout.n_cuts :], totals)
+        keys = level_order_keys(step if trust is None else step * trust)
+        order = layout.level_sorter(n_columns).order(keys)
+        left = _with_ordered_levels(layout, histogram, totals, order, starts)
     gains = cut_gains(left, totals, limits)
     if len(layout.mirrors):
         gains[layout.mirrors] = 0
-    if credit is not None:
-        gains[layout.n_cuts :] *= credit.astype(gains.dtype).repeat(layout.level_widths)
     cell = int(gains.argmax())
+    if trust is not None and order is not None and cell >= layout.n_cuts:
+        pull, share, trust = (gather(some, order) for some in (step * share, share, trust))
+        gains[layout.n_cuts :] *= cut_credit(pull, share, trust, starts, widths)
+        cell = int(gains.argmax())
     gain = gains.item(cell)
     if not gain > 0:
         return None
@@ -81,7 +90,7 @@ def cut_gains(left: Array, totals: Sums, limits: Limits) -> Array:
     if limits.min_hessian:
         valid &= np.minimum(h_left, h_right) >= limits.min_hessian
     if limits.is_allowed is not None:
-        valid &= limits.is_allowed
+        valid &= limits.is_allowed[: len(valid)]
     # Beside a huge penalty, products of hessians would overflow float32.
     real = np.float32 if left.itemsize == 4 and limits.l2 < 1e15 else np.float64
     g_left, h_left = g_left.astype(real, copy=False), h_left.astype(real, copy=False)
@@ -103,7 +112,7 @@ def cut_gains(left: Array, totals: Sums, limits: Limits) -> Array:
         right_step, right_loss = _bounded_steps(g - g_left, h_right, limits.bounds)
         gain -= left_loss + right_loss - float(_bounded_steps(g, h + limits.l2, limits.bounds)[1])
         right_step -= left_step
-        valid &= (right_step != 0) & (right_step * limits.direction >= 0)
+        valid &= (right_step != 0) & (right_step * limits.direction[: len(valid)] >= 0)
     zero_unless(gain, valid)
     return np.asarray(gain)
 
@@ -143,32 +152,36 @@ def tolerance_of(gain: float, totals: Sums, gain_bytes: int = 8) -> float:
     return _TIE * (gain + 1) + (1e-14 if gain_bytes == 8 else 1e-13) * whole
 
 
-def _rate_levels(
-    layout: Layout, own: Array, totals: Sums, squares: float
-) -> tuple[Array, Array | None]:
-    """Return keys that order the levels by step, and the share of each column's gain that counts.
+def _trusted_columns(layout: Layout, of_wide: Array) -> tuple[int, Array]:
+    """Count the categorical columns up to the last trusted one; return their cells' trust too."""
+    narrow = np.ones(layout.n_cells - layout.n_cuts - len(of_wide), of_wide.dtype)
+    trust = np.concatenate([narrow, of_wide])
+    trusted = np.maximum.reduceat(trust, layout.level_starts).nonzero()[0]
+    if not len(trusted):
+        return 0, trust[:0]
+    last = trusted.item(-1)
+    return last + 1, trust[: layout.level_starts.item(last) + layout.level_widths.item(last)]
 
-    The best subset of levels is a prefix of that order (Fisher, 1958).
+
+def _level_steps(own: Array, totals: Sums) -> tuple[Array, Array]:
+    """Return each level's step beyond the node's, in typical steps, and its share of the hessian.
+
+    The best subset of levels is a prefix of the order by step (Fisher, 1958).
     """
-    (g, h, n), hessian = totals[:3], own[1].astype(np.float64)
-    deviation = own[0] - hessian * (g / h)
+    (g, h), hessian = totals[:2], own[1].astype(np.float64)
+    deviation, share = own[0] - hessian * (g / h), hessian / h
     np.maximum(hessian, 1.0, out=hessian)
-    credit = None
-    if layout.any_wide:
-        noise = max(squares - g * g / n, 0) / h  # a random level's gain
-        explained = np.add.reduceat(deviation * deviation / hessian, layout.level_starts)
-        n_present = np.add.reduceat(own[2] > 0, layout.level_starts, dtype=np.intp)
-        credit = np.fmax(1 - chance_freedom(n_present) * noise / explained, ~layout.is_wide)
-        hessian += layout.smoothing * (h / n)
-    hessian *= (np.add.reduce(np.abs(deviation)) + 1) / h  # a typical step
+    hessian *= (np.add.reduce(np.abs(deviation)) + 1) / h
     deviation /= hessian
-    return level_order_keys(deviation), credit
+    return deviation, share
 
 
-def _with_ordered_levels(layout: Layout, histogram: Array, totals: Sums, order: Array) -> Array:
+def _with_ordered_levels(
+    layout: Layout, histogram: Array, totals: Sums, order: Array, starts: Array
+) -> Array:
     """Return the sums left of every cut: the numeric ones, then those of the levels in `order`."""
     ordered = gather(histogram, order + layout.n_cuts, 1)
-    if len(layout.level_starts) > 1:
-        ordered[:, layout.level_starts[1:]] -= np.array(totals, ordered.dtype)[:, None]
+    if len(starts) > 1:
+        ordered[:, starts[1:]] -= np.array(totals, ordered.dtype)[:, None]
     sums = histogram[:, : layout.n_cuts], np.add.accumulate(ordered, axis=1, dtype=np.int64)
     return np.concatenate(sums, axis=1, dtype=histogram.dtype, casting="unsafe")

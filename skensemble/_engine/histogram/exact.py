@@ -12,7 +12,7 @@ from scipy import sparse
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.scales import between
 from skensemble._engine.histogram.bins import DenseBins, Rows, of_rows
-from skensemble._engine.histogram.cuts import Cut, best_cut
+from skensemble._engine.histogram.cuts import Cut
 from skensemble._engine.histogram.grower import Grower
 from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.inner_cuts import SortedBins
@@ -88,7 +88,7 @@ class _ExactGrower(Grower):
                 hessian = weight
         words = pack_exactly(pull, hessian, with_magnitude=data.sorted_bins is not None)
         least = data.rules.min_weight_fraction_leaf * total_weight * (1 - 1e-9)
-        super().__init__(data, words, pull, least, 0)
+        super().__init__(data, words, pull, hessian, least, 0)
         self._gain_unit = np.square(words.gradient_unit) / words.hessian_unit
         self._least_gain = self.rules.min_impurity_decrease * total_weight * (1 - TIE)
         self._labels, self._new_label = np.zeros(len(y), np.int8), count(1)
@@ -96,7 +96,7 @@ class _ExactGrower(Grower):
             self._labels -= weight == 0
 
     def _search(self, node: Node) -> Cut | None:
-        cut = best_cut(self.layout, node.histogram, node.sums, node.squares, self.limits)
+        cut = self._best_cut(node, self.limits)
         if (sorted_bins := self.data.sorted_bins) is not None:
             cut = sorted_bins.improve(cut, node, self.words, self._labels, self.limits)
         if cut is None or cut.gain * self._gain_unit < self._least_gain:

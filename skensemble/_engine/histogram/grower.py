@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skensemble._engine.best_first import rounded
+from skensemble._engine.categories import lists_left
 from skensemble._engine.histogram.bins import Rows, of_rows
 from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, split_bounds
 from skensemble._engine.histogram.growth import Growth, Node
+from skensemble._engine.histogram.levels import LevelMoments
 from skensemble._engine.histogram.words import Words
-from skensemble._engine.search.categories import lists_left
 from skensemble._engine.segments import Array, gather
 
 if TYPE_CHECKING:
@@ -19,14 +20,20 @@ if TYPE_CHECKING:
 
 
 class Grower:
-    """`gradient` is the weighted gradient behind the `words`.
+    """`gradient` is the gradient behind the `words`, times the `weight`.
 
     A split takes some fifty NumPy calls, so on small data each line here counts. Calls on one
     node's flat arrays cost a third of those that broadcast over several nodes.
     """
 
     def __init__(
-        self, data: "Binned", words: Words, gradient: Array, min_hessian: float, seed: int
+        self,
+        data: "Binned",
+        words: Words,
+        gradient: Array,
+        weight: Array | None,
+        min_hessian: float,
+        seed: int,
     ) -> None:
         self.data, self.words = data, words
         self.rules = rules = data.rules
@@ -37,8 +44,7 @@ class Grower:
         l2 = float(np.divide(rules.l2, words.hessian_unit))
         self.limits = Limits(rules.min_samples_leaf, l2, least, direction=data.direction)
         self._least_rows = max(2 * rules.min_samples_leaf, rules.min_samples_split)
-        # The gradients in the unit of the words, where levels need their noise.
-        self._squared = np.square(gradient / words.gradient_unit) if self.layout.any_wide else None
+        self._levels = LevelMoments(data.wide, gradient, weight) if data.wide.bins else None
         draws = rules.max_features and rules.max_features < data.n_features
         self._random = np.random.default_rng(seed) if draws else None
 
@@ -67,7 +73,9 @@ class Grower:
                 small, large = (left, right) if left.sums[2] <= right.sums[2] else (right, left)
                 large.histogram = parent.histogram
                 large.histogram -= self._sum(small)
-                large.squares = parent.squares - small.squares
+                if self._levels is not None:
+                    large.moments = parent.moments
+                    large.moments -= small.moments
                 self._offer(left, first, waiting)
                 self._offer(right, first + 1, waiting)
             del parent.histogram
@@ -79,8 +87,8 @@ class Grower:
     def _sum(self, node: Node) -> Array:
         rows = node.rows[: int(node.sums[2])]
         node.histogram = self.data.summer.histogram(self.words, rows)
-        if self._squared is not None:
-            node.squares = float(np.add.reduce(of_rows(self._squared, rows)))
+        if self._levels is not None:
+            node.moments = self._levels.sum(rows)
         return node.histogram
 
     def _offer(self, node: Node, place: int, waiting: list[tuple[float, int]]) -> None:
@@ -91,8 +99,14 @@ class Grower:
         else:
             del node.histogram
 
+    def _best_cut(self, node: Node, limits: Limits) -> Cut | None:
+        trust = None
+        if self._levels is not None:
+            trust = self._levels.trust(node.moments, node.histogram, node.sums[2])
+        return best_cut(self.layout, node.histogram, node.sums, trust, limits)
+
     def _search(self, node: Node) -> Cut | None:
-        cut = best_cut(self.layout, node.histogram, node.sums, node.squares, self._limits(node))
+        cut = self._best_cut(node, self._limits(node))
         return cut if cut is not None and cut.gain else None
 
     def _limits(self, node: Node) -> Limits:

@@ -17,11 +17,11 @@ from skensemble._engine.tree import Tree, read_only
 
 class Node:
     histogram: Array  # (fields, cells), while the node waits
+    moments: Array  # of its levels, likewise, if there are wide categories
     cut: Cut
     groups: Array  # the interaction groups that the path has kept to, if there are any
     # Few nodes have these, and a node is made too often to set them each time.
     bounds = UNBOUNDED  # of its value, under monotonic constraints
-    squares = 0.0  # the sum of its squared gradients, if there are wide categories
     label = 0  # what marks its rows, where cuts inside bins are searched
     levels: Array | None = None  # those that a category split sends left
     gap: tuple[Any, Any] = (0.0, 0.0)  # the values on the two sides of an exact cut

@@ -3,11 +3,7 @@
 import numpy as np
 
 from skensemble._engine.encoding.binning import Cells
-from skensemble._engine.search.categories import FEW_LEVELS
 from skensemble._engine.segments import SegmentSorter, ranges, starts_of, where
-
-# In a column of many levels, each level's step is shrunk as if by this many average rows.
-_SMOOTHING_ROWS = 10
 
 
 class Layout:
@@ -26,10 +22,7 @@ class Layout:
         self.starts, self.level_widths = starts_of(width)[:n_numeric], width[n_numeric:]
         self.restarts = self.starts[1:]
         self.level_starts = starts_of(self.level_widths)
-        self.level_sorter = SegmentSorter(self.level_widths) if len(self.level_widths) else None
-        self.is_wide = self.level_widths > FEW_LEVELS + 1
-        self.any_wide = bool(self.is_wide.any())
-        self.smoothing = (_SMOOTHING_ROWS * self.is_wide).repeat(self.level_widths)
+        self._sorters: dict[int, SegmentSorter] = {}
         self.column = column.repeat(width)
         self.widths, self.feature_of_column = width, cells.feature[column]
         self.feature = self.feature_of_column.repeat(width)
@@ -42,3 +35,9 @@ class Layout:
         self.source = cells.first[self.column] + self.bin if len(again) else None
         self.edge = cells.edge[cells.first[self.column] + self.bin]
         self.missing_bin = np.where(cells.has_missing, cells.width - 1, -1)
+
+    def level_sorter(self, n_columns: int) -> SegmentSorter:
+        """Return a sorter for the cells of the first few categorical columns."""
+        if n_columns not in self._sorters:
+            self._sorters[n_columns] = SegmentSorter(self.level_widths[:n_columns])
+        return self._sorters[n_columns]

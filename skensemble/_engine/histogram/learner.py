@@ -9,6 +9,7 @@ from skensemble._engine.histogram.cuts import UNBOUNDED, split_bounds
 from skensemble._engine.histogram.grower import Grower
 from skensemble._engine.histogram.growth import Growth
 from skensemble._engine.histogram.layout import Layout
+from skensemble._engine.histogram.levels import WideColumns
 from skensemble._engine.histogram.sums import Summer
 from skensemble._engine.histogram.words import TIGHT_ROWS, pack
 from skensemble._engine.segments import Array, gather, search_settings, where
@@ -39,6 +40,7 @@ class Binned:
         self.bins = bin_columns(X, is_categorical, max_bins, weight, rules.min_samples_leaf)
         self.layout = Layout(self.bins.cells)
         self.summer = Summer(self.bins, self.layout, n_threads)
+        self.wide = WideColumns(self.bins, self.layout)
         self.direction = None
         if rules.monotonic is not None:
             self.direction = rules.monotonic[self.layout.feature].astype(np.float32)
@@ -119,7 +121,8 @@ class HistogramLearner(Binned):
             searched = gradient * self._damping, hessian * self._damping
         active = slice(None) if isinstance(rows, range) else rows[: self._n_active]
         words = pack(*searched, active, self._may_be_tight)
-        growth = Grower(self, words, searched[0], min_hessian, seed).grow(rows, self._n_active)
+        grower = Grower(self, words, gradient, None if self._is_unit else weight, min_hessian, seed)
+        growth = grower.grow(rows, self._n_active)
         return self._fit(growth, gradient, hessian)
 
     def _is_astray(self, gradient: Array, hessian: Array) -> bool:

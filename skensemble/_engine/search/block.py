@@ -1,6 +1,7 @@
 """A block of pairs, and the one place where cuts are scored and held against the rules."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from skensemble._engine.search.choice import Finalists
 from skensemble._engine.search.cuts import Cuts
 from skensemble._engine.segments import Array, gather, where, zero_unless
 from skensemble._engine.task import Rules
+
+if TYPE_CHECKING:
+    from skensemble._engine.search.categories import LevelJudge
 
 # Weights and means this close count as equal, so that a change of unit cannot tip a limit.
 _SLACK = 1e-11
@@ -28,6 +32,7 @@ class Round:
     frontier: Frontier
     tolerance: Array  # (frontier nodes,) the width of a tie, in the unit of the node's scores
     varies: Array  # (frontier nodes,) whether a cut was seen, be it against the rules
+    levels: "LevelJudge | None" = None  # if the best subsets of levels are searched
     finalists: list[Finalists] = field(default_factory=list)
 
 
@@ -57,11 +62,6 @@ class Block:
         if encoded.random or not (encoded.any_missing or encoded.any_categorical):
             return not encoded.random
         return not gather(encoded.has_missing | encoded.is_categorical, self.columns).any()
-
-    def effective_rows(self) -> Array:
-        """Return how many rows of equal weight each node's rows are worth (Kish, 1965)."""
-        weight = self.round.criterion.weights(self.nodes)
-        return np.square(self.nodes.sum(weight)) / self.nodes.sum(weight * weight)
 
     def by_pair(self, per_slot: Array) -> Array:
         """Flatten an array shaped like `features` to one element a pair."""

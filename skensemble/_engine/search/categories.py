@@ -1,81 +1,120 @@
-"""How the levels of a categorical feature are ordered, and how far a wide column is trusted."""
+"""Gather the evidence on the levels of a block's pairs, and put the levels in order."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skensemble._engine.categories import FEW_LEVELS, Evidence, capped_weights, demands
+from skensemble._engine.criteria import Criterion
+from skensemble._engine.criteria.points import target_points
+from skensemble._engine.encoding.columns import RankedColumns
+from skensemble._engine.frontier import Frontier, Selection
+from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutList
-from skensemble._engine.segments import Array, gather
+from skensemble._engine.search.reading import Reader
+from skensemble._engine.segments import (
+    Array,
+    SegmentSorter,
+    chunks,
+    gather,
+    ranges,
+    sizes_of,
+    starts_of,
+    where,
+)
 
-# Columns with more levels than this must beat chance.
-FEW_LEVELS = 16
-_STANDARD_DEVIATIONS = 3
+if TYPE_CHECKING:
+    from skensemble._engine.search.runs import Runs
+
 _POWER_STEPS = 3
+_TINY = np.finfo(np.float64).tiny
 
 
-def level_keys(block: Block, levels: CutList, starts: Array, lengths: Array) -> tuple[Array, Array]:
-    """Return an integer key for each level, and the share of each pair's variance between levels.
+class LevelJudge:
+    """Judges the columns of many levels in one batch of trees, starting from their `roots`."""
+
+    def __init__(
+        self, encoded: RankedColumns, reader: Reader, criterion: Criterion, roots: Frontier
+    ) -> None:
+        self._reader, self._criterion = reader, criterion
+        self._n_levels = encoded.scales.missing_code * encoded.is_categorical
+        self._wide = where(self._n_levels > FEW_LEVELS)
+        self._at_root = np.empty((len(roots.sizes), len(self._wide)))
+        for trees in chunks(roots.sizes, tuning.BLOCK) if len(self._wide) else []:
+            nodes = roots.select(roots.tree[trees])
+            for place, column in enumerate(self._wide):
+                self._at_root[trees, place] = self._evidence(
+                    nodes, np.full(1, column)
+                ).correlation()
+
+    def trust(self, block: Block, runs: "Runs") -> Array | None:
+        """Return the trust in each run, in the order of codes, or None if all have few levels."""
+        columns, index = gather(block.by_pair(block.columns), runs.pairs), block.nodes.index
+        wide = where(gather(self._n_levels, columns) > FEW_LEVELS)
+        if not len(wide):
+            return None
+        columns = gather(columns, wide)
+        nodes = block.round.frontier.select(gather(index, gather(runs.pairs, wide) % len(index)))
+        at_root = self._at_root[nodes.tree, self._wide.searchsorted(columns)]
+        demanded = demands(gather(self._n_levels, columns), at_root)
+        trust, own = np.ones(len(runs.codes)), ranges(runs.starts[wide], runs.lengths[wide])
+        trust[own] = self._evidence(nodes, columns).trust(*demanded)
+        return trust
+
+    def _evidence(self, nodes: Selection, columns: Array) -> Evidence:
+        """Gather the evidence on one column of each node."""
+        weight = self._criterion.weights(nodes).astype(np.float64, copy=False)
+        weight = capped_weights(weight, nodes.starts, nodes.sizes)
+        pull = target_points(self._criterion, nodes)
+        pull -= nodes.spread(nodes.sum(pull * weight) / nodes.sum(weight))
+        pull *= weight
+        squares = pull * pull
+        by_axis = nodes.sum(squares)
+        total, widest = np.maximum(by_axis.sum(axis=0), 1e-200), None
+        if len(pull) > 1:  # of class shares, no direction has over twice the variance of an axis
+            widest = np.clip(2 * by_axis.max(axis=0) / total, 1 / len(pull), 1)
+
+        codes = self._reader.read(np.broadcast_to(columns, (1, len(total))), nodes)[0]
+        order = SegmentSorter(nodes.sizes).order(codes.astype(np.int64))
+        codes, is_first = gather(codes, order), np.empty(len(order), bool)
+        np.not_equal(codes[1:], codes[:-1], out=is_first[1:])
+        is_first[nodes.starts] = True
+        first, lengths, level = where(is_first), nodes.sum(is_first), is_first.cumsum() - 1
+        squared_sum = sum(np.square(np.bincount(level, gather(axis, order))) for axis in pull)
+        squares = np.bincount(level, gather(squares.sum(axis=0), order))
+        rows, unit = sizes_of(first, len(order)) * 1.0, (nodes.sizes / total).repeat(lengths)
+        return Evidence(
+            rows, squared_sum * unit, squares * unit, starts_of(lengths), lengths, widest
+        )
+
+
+def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Array, Array]:
+    """Return each level's standardized deviation from its node, and its share of the weight.
 
     With one mean a level, the best subset is a prefix of the order by that mean (Fisher, 1958;
     Breiman et al., 1984). With several, the levels are ordered along their first principal
     component (Coppersmith, Hong and Hosking, 1999).
     """
+    starts, lengths = runs.starts, runs.lengths
+    levels = CutList(runs.sums, runs.pairs.repeat(lengths), len(block.nodes.sizes))
     scorer, every = block.scorer, np.arange(levels.n_nodes)
     total, centre = scorer.describe(scorer.totals, CutList(scorer.totals, every, levels.n_nodes))
     weight, means = scorer.describe(levels.left, levels)
     deviation = means - levels.spread(centre)
-    deviation /= levels.spread(np.sqrt(scorer.total_variance(centre)) + np.finfo(np.float64).tiny)
+    deviation /= levels.spread(np.sqrt(scorer.total_variance(centre)) + _TINY)
     share = weight / levels.spread(total)
-    between = share * np.einsum("kr,kr->r", deviation, deviation)
-    keys = deviation[0]
+    effect = deviation[0]
     if len(deviation) > 1:
         # Power iteration, from the level that stands out most.
-        standing = between.astype(np.float32)
+        say = share if trust is None else share * trust * trust
+        standing = (say * np.einsum("kr,kr->r", deviation, deviation)).astype(np.float32)
         is_top = standing == np.maximum.reduceat(standing, starts).repeat(lengths)
         top = np.maximum.reduceat(is_top * np.arange(len(is_top)), starts)
         axis = gather(deviation, top, axis=1)
         for step in range(_POWER_STEPS):
             if step:
-                axis = np.add.reduceat(deviation * (share * keys), starts, axis=1)
-            axis /= np.abs(axis).max(axis=0) + np.finfo(np.float64).tiny
-            keys = np.einsum("kr,kr->r", deviation, axis.repeat(lengths, axis=1))
-    return level_order_keys(keys), np.add.reduceat(between, starts)
-
-
-def level_order_keys(standardized: Array) -> Array:
-    """Round to integers of about seven digits, so that noise does not order equal levels."""
-    keys = np.arcsinh(standardized)
-    keys *= 2.0**22
-    return keys.astype(np.int64)
-
-
-def lists_left(n_left: Any, n_rows: Any, has_missing: Any, is_missing_left: Any) -> Any:
-    """Tell whether a split lists the levels left of its cut, or the others.
-
-    Levels that are not listed follow the missing ones or, if the node has none, the larger side.
-    """
-    return np.where(has_missing, np.logical_not(is_missing_left), 2 * n_left <= n_rows)
-
-
-def chance_freedom(n_present: Array) -> Array:
-    """Return how many rows' worth of variance random labels on this many levels can explain."""
-    freedom = n_present - 1
-    return np.asarray(freedom + _STANDARD_DEVIATIONS * np.sqrt(2 * freedom))
-
-
-def level_credit(
-    block: Block, pairs: Array, n_present: Array, n_levels: Array, explained: Array
-) -> Array | None:
-    """Return the share of each pair's gain that is not chance, or None if all have few levels.
-
-    Random labels on L levels explain about (L - 1) / (n - 1) of the variance of n rows. That much,
-    plus three standard deviations, is taken off what the levels do explain. A column of IDs thus
-    earns nothing, however well it fits.
-    """
-    is_wide = n_levels > FEW_LEVELS
-    if not is_wide.any():
-        return None
-    n_effective = gather(block.effective_rows(), pairs % len(block.nodes.sizes))
-    chance = chance_freedom(n_present) / np.fmax(n_effective - 1, 1)
-    return np.where(is_wide, np.fmax(1 - chance / explained, 0), 1)
+                axis = np.add.reduceat(deviation * (say * effect), starts, axis=1)
+            axis /= np.abs(axis).max(axis=0) + _TINY
+            effect = np.einsum("kr,kr->r", deviation, axis.repeat(lengths, axis=1))
+    return effect, share

@@ -3,10 +3,11 @@
 import numpy as np
 
 from skensemble._engine.criteria import Criterion
-from skensemble._engine.encoding.columns import Columns
+from skensemble._engine.encoding.columns import Columns, RankedColumns
 from skensemble._engine.frontier import Frontier
 from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block, Round
+from skensemble._engine.search.categories import LevelJudge
 from skensemble._engine.search.choice import TIE, Splits, choose
 from skensemble._engine.search.features import Features
 from skensemble._engine.search.grouping import group_nodes, search_costs
@@ -33,6 +34,7 @@ class Search:
         # Real weights that sum to the limit must reach it in any unit, hence the allowance.
         least = rules.min_weight_fraction_leaf * (1 - TIE * (tree_weights.dtype.kind == "f"))
         self.min_weight = least * tree_weights if least else None
+        self._levels: LevelJudge | None = None  # made when the roots are searched
         self._counts_rows = (
             rules.min_samples_leaf > 1 or encoded.any_categorical or not criterion.is_additive
         )
@@ -44,6 +46,11 @@ class Search:
         found = Round(
             self.encoded, self.criterion, self.rules, self.min_weight, frontier, tolerance, varies
         )
+        encoded = self.encoded
+        if self._levels is None and encoded.any_categorical and not encoded.random:
+            assert isinstance(encoded, RankedColumns)
+            self._levels = LevelJudge(encoded, self.reader, self.criterion, frontier)
+        found.levels = self._levels
         self._search(found, index, None)
         # As in scikit-learn, the search goes on past max_features until a feature varies.
         next_place = np.full(n_nodes, features.n_slots)

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skensemble._engine.categories import cut_credit, level_order_keys, lists_left
 from skensemble._engine.draws import draw
 from skensemble._engine.encoding.columns import RankedColumns
 from skensemble._engine.search.block import Block
-from skensemble._engine.search.categories import level_credit, level_keys, lists_left
+from skensemble._engine.search.categories import level_effects
 from skensemble._engine.search.cuts import CutList, Cuts
 from skensemble._engine.search.drawn import drawn_thresholds
 from skensemble._engine.search.multiway import search_multiway
@@ -197,13 +198,22 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
         after = runs.lasts - n_tails.clip(1, runs.lengths - 1)
         cuts = runs.cuts(block, after, a_pair)
     else:
-        levels = CutList(runs.sums, runs.pairs.repeat(runs.lengths), len(block.nodes.sizes))
-        keys, explained = level_keys(block, levels, runs.starts, runs.lengths)
-        a_pair = runs.lengths - 1
-        credit = level_credit(block, runs.pairs, runs.lengths, missing_code, explained)
-        credit = None if credit is None else credit.repeat(a_pair)
-        runs = runs.take(slice(None), SegmentSorter(runs.lengths).order(keys))
+        assert block.round.levels is not None
+        trust = block.round.levels.trust(block, runs)
+        if trust is not None:
+            is_trusted = np.maximum.reduceat(trust, runs.starts) > 0
+            if not is_trusted.any():
+                return
+            trust, missing_code = trust[is_trusted.repeat(runs.lengths)], missing_code[is_trusted]
+            runs = runs.select(is_trusted)
+        effect, share = level_effects(block, runs, trust)
+        keys = level_order_keys(effect if trust is None else effect * trust)
+        order, a_pair = SegmentSorter(runs.lengths).order(keys), runs.lengths - 1
+        runs = runs.take(slice(None), order)
         cuts, after = runs.all_cuts(block)
+        if trust is not None:
+            pull, share, trust = (gather(some, order) for some in (effect * share, share, trust))
+            credit = gather(cut_credit(pull, share, trust, runs.starts, runs.lengths), after)
     hits, score = block.shortlist(cuts, credit)
     pair, split = gather(owners(a_pair), hits), gather(after, hits) + 1
     start, stop = runs.starts[pair], runs.lasts[pair] + 1
