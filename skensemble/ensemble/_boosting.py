@@ -70,6 +70,10 @@ class BaseBoosting(Ensemble, metaclass=ABCMeta):
         """Return all trees, round by round."""
 
     @abstractmethod
+    def _extend_levels(self, earlier: Schema, schema: Schema) -> None:
+        """Make the fitted trees take the levels that a warm start adds for unseen ones."""
+
+    @abstractmethod
     def _make_loss(self) -> Loss:
         """Return the loss that the parameters ask for."""
 
@@ -87,6 +91,8 @@ class BaseBoosting(Ensemble, metaclass=ABCMeta):
         schema, matrix = read_training(
             self, X, self.categorical_features, allow_inf=self._allow_inf, extend=earlier
         )
+        if earlier is not None and earlier.codes_unseen is not None:
+            self._extend_levels(earlier, schema)
         schema.publish(self)
         target = self._read_target(y, matrix.shape[0])
         loss = self._make_loss()

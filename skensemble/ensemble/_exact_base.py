@@ -12,9 +12,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from skensemble._common.attributes import Attribute, attributes
 from skensemble._common.base import MemberSequence, atomic_fit
+from skensemble._common.columns import object_array
 from skensemble._common.compat import Hidden
 from skensemble._common.frames import take
 from skensemble._common.params import NON_NEGATIVE, Param, fraction, integer, one_of, parameters
+from skensemble._common.schema import Schema
 from skensemble._common.targets import read_weights
 from skensemble._engine import ExactLearner, Tree
 from skensemble._engine.bags import count_rows
@@ -27,7 +29,7 @@ from skensemble.ensemble._boosting import (
 from skensemble.ensemble._early_stopping import hold_out
 from skensemble.ensemble._exact_record import ExactRecord, score_factor
 from skensemble.ensemble._rounds import Booster, as_seen_by_loss
-from skensemble.tree._members import count_features, make_rules
+from skensemble.tree._members import count_features, kept_members, make_rules
 
 Monitor = Callable[[int, Any, dict[str, Any]], bool]
 
@@ -194,6 +196,10 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
         self._boost(booster, rounds, after_round, record.attributes, record.log)
         self.__dict__.update(record.attributes())
         return self
+
+    def _extend_levels(self, earlier: Schema, schema: Schema) -> None:
+        members = object_array(kept_members(self.estimators_.ravel(), earlier, schema))
+        self.estimators_ = members.reshape(self.estimators_.shape)
 
     def _check_target(self, y: np.ndarray) -> None:
         self._loss.check_target(y)

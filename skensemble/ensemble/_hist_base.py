@@ -22,6 +22,7 @@ from skensemble._common.params import (
     parameters,
     share,
 )
+from skensemble._common.schema import Schema
 from skensemble._common.targets import read_weights
 from skensemble._engine import HistogramLearner, Rules, Tree
 from skensemble._engine.bags import count_rows
@@ -37,6 +38,7 @@ from skensemble.ensemble._hist_scoring import (
 from skensemble.ensemble._rounds import Booster, as_seen_by_loss
 from skensemble.ensemble._staged import add_rounds
 from skensemble.tree._outputs import multiply_weights
+from skensemble.tree._unseen import following_rare_levels, with_new_levels
 
 _AUTO_STOPPING_ROWS = 10_000
 
@@ -227,6 +229,7 @@ class BaseHistGradientBoosting(BaseBoosting):
 
         def after_round(index: int, trees: list[Tree]) -> bool:
             trees = [tree.replace(value=self.learning_rate * tree.value) for tree in trees]
+            trees = [following_rare_levels(tree, self._schema) for tree in trees]
             self._trees.append(trees)
             if validation is not None and validation_matrix is not None:
                 next(add_rounds(validation.raw(), trees, validation_matrix))
@@ -308,6 +311,9 @@ class BaseHistGradientBoosting(BaseBoosting):
 
     def _read_validation_target(self, y: Any, n_rows: int) -> np.ndarray:
         return self._read_target(y, n_rows)
+
+    def _extend_levels(self, earlier: Schema, schema: Schema) -> None:
+        self._trees = [[with_new_levels(t, earlier, schema) for t in each] for each in self._trees]
 
     def _tree_list(self) -> list[Tree]:
         return [tree for trees in self._trees for tree in trees]

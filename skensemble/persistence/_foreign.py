@@ -2,14 +2,13 @@
 
 import copy
 import io
-import pickle
 import json
+import pickle
 import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skensemble.persistence._archive import array_header, open_zip, read_member
