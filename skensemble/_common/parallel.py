@@ -28,6 +28,8 @@ from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils import parallel as configured
 
+from skensemble._common.subsets import WHOLE_TABLES, call_with_rows_of
+
 Result = TypeVar("Result")
 Preference = Literal["threads", "processes"] | None
 
@@ -80,6 +82,8 @@ def iter_parallel(
         hints = {"prefer": prefer} if prefer == "threads" else {}
     backend, _ = get_active_backend(**hints)
     bound = partial(function, *shared)
+    if not is_plain and (tables := WHOLE_TABLES.get()):
+        bound = partial(call_with_rows_of, tables, bound)
     if hasattr(backend, "client"):
         bound = _keep_on_cluster(backend.client, bound)
     library = joblib if is_plain else configured

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from skensemble._common.columns import Column, ColumnError
 from skensemble._common.frames import take
 from skensemble._common.kinds import infer
+from skensemble._common.notations import Notation, common_notation
 from skensemble._common.schema import Schema, read_training
 from skensemble._common.targets import has_several_outputs, read_labels, read_values, read_weights
 from skensemble.ensemble._class_votes import recode
@@ -169,9 +170,23 @@ def _names(schema: Schema) -> list[Any]:
 def _check_levels_are_meant(schema: Schema, j: int) -> None:
     """Refuse what a local fit refuses, such as numbers with "?" for a gap."""
     try:
-        infer(Column("text", np.asarray(schema.levels[j])), declared=False, text_is_levels=True)
+        texts = Column("text", np.asarray(schema.levels[j]))
+        if (kind := infer(texts, declared=False, text_is_levels=True)[0].kind) != "text":
+            raise ColumnError(f"holds {kind}s, which only some partitions show. Convert it.")
     except ColumnError as error:
         raise ValueError(f"Column {_names(schema)[j]!r} of X {error}") from None
+
+
+def _merge_notations(schemas: list[Schema]) -> tuple[Notation | None, ...] | None:
+    merged = []
+    for j, found in enumerate(
+        zip(*filter(None, (each.notations for each in schemas)), strict=True)
+    ):
+        try:
+            merged.append(common_notation(found))
+        except ColumnError as error:
+            raise ValueError(f"Column {_names(schemas[0])[j]!r} of X {error}") from None
+    return tuple(merged) or None
 
 
 def _merge_schemas(schemas: list[Schema]) -> Schema:
@@ -189,4 +204,5 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
         levels=tuple(levels),
         has_missing=np.any([each.has_missing for each in schemas], axis=0),
         collides=np.any(collides, axis=0) if collides else None,
+        notations=_merge_notations(schemas),
     )

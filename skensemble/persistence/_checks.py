@@ -191,6 +191,12 @@ def _check_schema(schema: Schema) -> None:
         and all(levels is None or levels.ndim == 1 for levels in schema.levels),
         "The description of the columns is inconsistent.",
     )
+    if schema.notations is not None:
+        parts = [list(map(type, each)) for each in schema.notations if each is not None]
+        _require(
+            len(schema.notations) == schema.n_features and all(p == [str, str] for p in parts),
+            "The notations do not match the columns.",
+        )
     if schema.counts is not None:
         shapes = [None if levels is None else (len(levels) + 1,) for levels in schema.levels]
         _require(

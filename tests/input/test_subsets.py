@@ -29,7 +29,7 @@ PIPELINE = make_pipeline(REORDER, TREE)
 ENSEMBLES = {
     "stack": StackingRegressor([("forest", FOREST)], cv=2),
     "pipeline": StackingRegressor([("pipeline", PIPELINE)], cv=2),
-    "nested": StackingRegressor([("vote", VotingRegressor([("a", TREE)]))], cv=2),
+    "nested": StackingRegressor([("vote", VotingRegressor([("a", TREE)], n_jobs=2))], cv=2),
     "bagging": BaggingRegressor(PIPELINE, 6, random_state=0, n_jobs=2),
     "adaboost": AdaBoostRegressor(FOREST, n_estimators=6, random_state=0),
     "init": GradientBoostingRegressor(
@@ -67,3 +67,18 @@ def test_columns_with_the_same_texts_keep_their_own_kinds():
     with rows_of(frame("pandas", a=["1", "2", "3+"], b=["1", "2", "3"])):
         assert fit(frame("pandas", b=["1", "2"], a=["1", "2"]))[0].kinds == ("number", "text")
     assert fit(frame("pandas", a=["1", "2"]))[0].kinds == ("number",)
+
+
+def test_dask_partitions_agree_on_a_notation():
+    dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    fit_forest = pytest.importorskip("skensemble.dask").fit_forest
+
+    def fitted(prices):
+        table = dd.from_pandas(frame("pandas", price=prices, y=[1, 2, 3, 4]), npartitions=2)
+        with dask.config.set(scheduler="synchronous"):
+            return fit_forest(FOREST, table[["price"]], table["y"])
+
+    forest = fitted(["1 €", "2 €", "3,5 €", "1.000 €"])
+    assert forest._schema.read(forest, frame("pandas", price=["2.000 €"])) == 2000
+    with pytest.raises(ValueError, match="'price'.*decimal comma and decimal point"):
+        fitted(["1.5 €", "2 €", "3,5 €", "4 €"])
