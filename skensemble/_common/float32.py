@@ -11,6 +11,15 @@ _CROWDED = 1024  # gaps narrower than this many float32 steps
 # The coordinates of the Ames housing data are ordinary input and lose up to 18% of their values,
 # which moves a forest's predictions by 1e-4 standard deviations on average.
 _REAL_SHARE = 0.25
+# A frequent value is one that this many rows hold, in a sample of this size.
+_FREQUENT, _SAMPLE = 3, 4096
+_LAST_EXACT_INTEGER = 2.0**24
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+# Rounding changes a tree noticeably if it sends more than this share of the rows another way.
+_NOTICEABLE_SHARE = 0.002
+
+# For each column, None or (values, 2): frequent values and the share of the rows that holds each.
+Fragile = tuple[np.ndarray | None, ...] | None
 
 
 def colliding_columns(matrix: Any) -> np.ndarray:
@@ -31,6 +40,82 @@ def colliding_columns(matrix: Any) -> np.ndarray:
             differs, merges = _neighbours(values)
             collides[suspects] = _is_real_share(merges.sum(axis=0), differs.sum(axis=0))
     return collides
+
+
+def fragile_values(matrix: Any) -> Fragile:
+    """List the frequent values that float32 could move across a threshold; None if there are none.
+
+    These are changed by the rounding, and either have a close neighbour or are so large that the
+    next integer would be one.
+    """
+    if matrix.dtype == np.float32:
+        return None
+    if matrix.shape[0] > _SAMPLE:  # Even steps would miss the values that alternate.
+        rows = (np.arange(_SAMPLE) * _GOLDEN_RATIO % 1 * matrix.shape[0]).astype(np.intp)
+        matrix = matrix[np.unique(rows)]
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        columns, values = _sorted_cells(matrix)
+        if not len(values):
+            return None
+        starts = np.flatnonzero(np.r_[True, (np.diff(values) != 0) | (np.diff(columns) != 0)])
+        columns, values, counts = (
+            columns[starts],
+            values[starts],
+            np.diff(np.r_[starts, len(values)]),
+        )
+        is_close = np.diff(values) < _CROWDED * np.spacing(np.abs(values[1:].astype(np.float32)))
+        is_close &= np.diff(columns) == 0
+        is_fragile = np.r_[is_close, False] | np.r_[False, is_close]
+        is_fragile |= np.abs(values) > _LAST_EXACT_INTEGER
+        is_fragile &= (counts >= _FREQUENT) & (values.astype(np.float32) != values)
+    if not is_fragile.any():
+        return None
+    table = np.column_stack([values, counts / matrix.shape[0]])[is_fragile]
+    parts = np.split(table, columns[is_fragile].searchsorted(np.arange(1, matrix.shape[1])))
+    return tuple(part if len(part) else None for part in parts)
+
+
+def _sorted_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and values of the cells, in order. Columns with nothing fragile may be absent."""
+    if not isinstance(matrix, np.ndarray):
+        cells = matrix.tocoo()
+        values = np.sort(cells.data)
+        repeated = np.unique(values[_FREQUENT - 1 :][_is_frequent_and_inexact(values)])
+        kept = np.flatnonzero(np.isin(cells.col, cells.col[np.isin(cells.data, repeated)]))
+        order = kept[np.lexsort((cells.data[kept], cells.col[kept]))]
+        return cells.col[order], cells.data[order]
+    values = np.array(matrix.T, order="C")
+    values.sort(axis=1)
+    suspects = np.flatnonzero(_is_frequent_and_inexact(values).any(axis=1))
+    return suspects.repeat(values.shape[1]), values[suspects].ravel()
+
+
+def _is_frequent_and_inexact(values: np.ndarray) -> np.ndarray:
+    """Along sorted rows, mark the starts of enough equal values, if float32 would change them."""
+    later, earlier = values[..., _FREQUENT - 1 :], values[..., : 1 - _FREQUENT]
+    return (later == earlier) & (later.astype(np.float32) != later)
+
+
+def join_fragile(parts: list[Fragile]) -> Fragile:
+    """The fragile values of several tables, each with the largest share that it has in any."""
+    joined: list[np.ndarray | None] = []
+    for tables in zip(*filter(None, parts), strict=True):
+        table = np.concatenate([np.empty((0, 2)), *(each for each in tables if each is not None)])
+        table = table[np.argsort(-table[:, 1])]
+        firsts = np.unique(table[:, 0], return_index=True)[1]
+        joined.append(table[firsts] if len(table) else None)
+    return tuple(joined) or None
+
+
+def misroutes(fragile: np.ndarray, thresholds: np.ndarray, node_shares: np.ndarray) -> bool:
+    """Whether rounding a column sends a noticeable share of the rows another way at its splits."""
+    values, shares = fragile.T
+    with np.errstate(over="ignore"):
+        rounded = values.astype(np.float32).astype(np.float64)
+    # Rounding keeps the order, so the values that change sides at a threshold lie in one stretch.
+    below = np.r_[0, shares.cumsum()]
+    ours, theirs = (below[each.searchsorted(thresholds, "right")] for each in (values, rounded))
+    return bool(np.minimum(np.abs(ours - theirs), node_shares).sum() > _NOTICEABLE_SHARE)
 
 
 def _colliding_in_sparse(matrix: Any) -> np.ndarray:

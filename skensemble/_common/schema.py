@@ -18,7 +18,7 @@ from sklearn.base import OutlierMixin
 from skensemble._common import levels as level_sets
 from skensemble._common import unseen
 from skensemble._common.columns import CellTypeError, Column, ColumnError
-from skensemble._common.float32 import colliding_columns
+from skensemble._common.float32 import Fragile, colliding_columns, fragile_values, join_fragile
 from skensemble._common.frames import check_names, check_width, set_or_remove, unique_names
 from skensemble._common.kinds import (
     FINITE_ONLY,
@@ -64,6 +64,7 @@ class Schema:
     refuses_numbers: np.ndarray | None = None
     n_rows: int = 0
     notations: tuple[Notation | None, ...] | None = None
+    fragile: Fragile = None  # the frequent values that float32 could move across a threshold
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the cached properties out.
@@ -170,6 +171,7 @@ class Schema:
             None if self.refuses_numbers is None else self.refuses_numbers[positions],
             self.n_rows,
             None if self.notations is None else tuple(map(self.notations.__getitem__, positions)),
+            None if self.fragile is None else tuple(map(self.fragile.__getitem__, positions)),
         )
 
     def coded(self) -> "Schema":
@@ -177,7 +179,14 @@ class Schema:
         if self.names is None and self._is_plain:
             return self
         codes = tuple(None if lv is None else np.arange(len(lv)) for lv in self.levels)
-        return Schema(None, ("number",) * self.n_features, codes, self.has_missing, self.collides)
+        return Schema(
+            None,
+            ("number",) * self.n_features,
+            codes,
+            self.has_missing,
+            self.collides,
+            fragile=self.fragile,
+        )
 
     def describe(self, feature: int, threshold: float) -> Any:
         """A threshold in the column's own terms: a datetime (UTC), a timedelta or the number."""
@@ -344,13 +353,14 @@ def read_training(
         for j in np.flatnonzero(plain & np.isnan(matrix[0])):
             if (extend is None or extend.kinds[j] == "empty") and np.isnan(matrix[:, j]).all():
                 kinds[j] = "empty"
-    collides = colliding_columns(matrix)
+    collides, fragile = colliding_columns(matrix), fragile_values(matrix)
     if extend is not None:
         has_missing |= extend.has_missing
         collides = collides if extend.collides is None else collides | extend.collides
+        fragile = join_fragile([fragile, extend.fragile])
     flags = has_missing, collides if collides.any() else None
     written = tuple(map(notations.get, range(table.n_columns))) if notations else None
-    schema = Schema(names, tuple(kinds), tuple(levels), *flags, notations=written)
+    schema = Schema(names, tuple(kinds), tuple(levels), *flags, notations=written, fragile=fragile)
     return with_counts(
         schema, estimator, counts, refuses_numbers, extend
     ) if pool else schema, matrix

@@ -17,6 +17,7 @@ from sklearn.ensemble._hist_gradient_boosting.gradient_boosting import BaseHistG
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED
 from sklearn.tree._tree import Tree as StockTree
 
+from skensemble._common.float32 import misroutes
 from skensemble._common.schema import Schema
 from skensemble._engine import Predictor, Tree, partial_dependence
 from skensemble._engine.tree import read_only
@@ -64,16 +65,21 @@ def float32_obstacle(tree: Tree, schema: Schema) -> str | None:
         title = column_title(schema, int(tree.feature[is_too_large][0]))
         return f"it splits {title} beyond the range of float32"
     for column in split_columns(tree).tolist():
-        if (
-            schema.collides is not None
-            and schema.collides[column]
-            and schema.levels[column] is None
-        ):
+        if schema.levels[column] is None and _is_blurred(tree, schema, column):
             return (
                 f"it splits {column_title(schema, column)}, many of whose values become equal in "
                 "float32 (subtract an offset from the column or round it, and fit again)"
             )
     return None
+
+
+def _is_blurred(tree: Tree, schema: Schema, column: int) -> bool:
+    if schema.collides is not None and schema.collides[column]:
+        return True
+    if schema.fragile is None or (fragile := schema.fragile[column]) is None:
+        return False
+    nodes = np.flatnonzero(~tree.is_leaf & (tree.feature == column))
+    return misroutes(fragile, tree.threshold[nodes], tree.n_samples[nodes] / tree.n_samples[0])
 
 
 def _obstacle(tree: Tree, schema: Schema) -> str | None:

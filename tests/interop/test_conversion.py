@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.tree._tree import Tree as StockTree
 
 import skensemble
 from skensemble import from_sklearn, to_sklearn
@@ -250,6 +251,46 @@ def test_columns_that_float32_blurs_are_refused_only_if_used(column, container):
         to_sklearn(model.fit(container(rows), np.arange(200)))
     model.fit(container(rows), X[:, 0])
     assert to_sklearn(model).n_features_in_ == 2
+
+
+def with_frequent_codes(codes, share, n_rows):
+    """A column of many ordinary values and a few codes, which between them hold `share` of it."""
+    column = np.random.default_rng(0).normal(size=n_rows)
+    n_coded = int(share * n_rows)
+    column[:n_coded] = np.resize(codes, n_coded)
+    return column[:, None]
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize(("share", "n_rows"), [(0.3, 100), (0.02, 10_000)])
+@pytest.mark.parametrize("codes", [[3e7, 3e7 + 1], [3e7] + [3e7 + 1] * 500, [5.1, 5.1 + 1e-9]])
+def test_frequent_values_that_collide_are_refused_if_parted(codes, share, n_rows, container):
+    rows = with_frequent_codes(codes, share, n_rows)
+    model = ours("DecisionTreeRegressor", max_depth=3).fit(container(rows), rows[:, 0] == codes[1])
+    assert not isinstance(model.tree_, StockTree)
+    with pytest.raises(ValueError, match="column 0.*float32"):
+        to_sklearn(pickle.loads(pickle.dumps(model)))
+    model.fit(container(rows), rows[:, 0] > 1)
+    assert isinstance(model.tree_, StockTree)
+    assert_same_answers(to_sklearn(model), model, rows)
+
+
+@pytest.mark.parametrize(("n_coded", "is_refused"), [(6, False), (16, True)])
+def test_a_handful_of_colliding_rows_is_no_obstacle(n_coded, is_refused):
+    rows = with_frequent_codes([3e7, 3e7 + 1], n_coded / 2048, 2048)
+    model = ours("DecisionTreeRegressor").fit(rows, rows[:, 0] > 3e7)
+    assert isinstance(model.tree_, StockTree) != is_refused
+
+
+@pytest.mark.parametrize(
+    "name", ["ExtraTreesRegressor", "BaggingRegressor", "GradientBoostingRegressor"]
+)
+def test_frequent_values_that_collide_are_remembered_by_a_warm_start(name):
+    rows = np.column_stack([X[:, :3], with_frequent_codes([3e7, 3e7 + 1], 0.3, len(X))])
+    model = ours(name, n_estimators=3, warm_start=True).fit(rows, 1.0 * (rows[:, 3] > 3e7))
+    model.set_params(n_estimators=4).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="column 3.*float32"):
+        to_sklearn(model)
 
 
 def test_a_blurred_column_is_found_through_the_features_of_a_member():
