@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from skensemble._common.columns import Column, ColumnError
+from skensemble._common.float32 import join_fragile
 from skensemble._common.frames import take
 from skensemble._common.kinds import infer
 from skensemble._common.notations import Notation, common_notation
@@ -204,5 +205,6 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
         levels=tuple(levels),
         has_missing=np.any([each.has_missing for each in schemas], axis=0),
         collides=np.any(collides, axis=0) if collides else None,
+        fragile=join_fragile([each.fragile for each in schemas]),
         notations=_merge_notations(schemas),
     )

@@ -197,6 +197,12 @@ def _check_schema(schema: Schema) -> None:
             len(schema.notations) == schema.n_features and all(p == [str, str] for p in parts),
             "The notations do not match the columns.",
         )
+    if schema.fragile is not None:
+        _require(
+            len(schema.fragile) == schema.n_features
+            and all(each is None or each.shape[1:] == (2,) for each in schema.fragile),
+            "The lists of frequent values do not match the columns.",
+        )
     if schema.counts is not None:
         shapes = [None if levels is None else (len(levels) + 1,) for levels in schema.levels]
         _require(
