@@ -17,6 +17,7 @@ from skensemble._common.compat import Hidden
 from skensemble._common.frames import take
 from skensemble._common.params import NON_NEGATIVE, Param, fraction, integer, one_of, parameters
 from skensemble._common.schema import Schema
+from skensemble._common.subsets import rows_of
 from skensemble._common.targets import read_weights
 from skensemble._engine import ExactLearner, Tree
 from skensemble._engine.bags import count_rows
@@ -223,7 +224,8 @@ class BaseGradientBoosting(MemberSequence, BaseBoosting):
             self._baseline = None
             self.init_ = clone(self.init, safe=False)
             rows = None if held is None else np.delete(np.arange(len(y)), held)
-            _fit_init(self.init_, take(X, rows), take(y, rows), given_weight, rows)
+            with rows_of(X):
+                _fit_init(self.init_, take(X, rows), take(y, rows), given_weight, rows)
 
     @abstractmethod
     def _constant_model(self, y: np.ndarray, weight: np.ndarray | None) -> Any:

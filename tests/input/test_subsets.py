@@ -33,7 +33,7 @@ ENSEMBLES = {
     "bagging": BaggingRegressor(PIPELINE, 6, random_state=0, n_jobs=2),
     "adaboost": AdaBoostRegressor(FOREST, n_estimators=6, random_state=0),
     "init": GradientBoostingRegressor(
-        init=TREE, n_estimators=2, n_iter_no_change=1, validation_fraction=0.7, random_state=0
+        init=TREE, n_estimators=2, n_iter_no_change=1, validation_fraction=0.7, random_state=1
     ),
 }
 TABLES = {
