@@ -190,13 +190,16 @@ def test_labels_keep_their_type(name, dtype, kind):
 
 
 @each(ALL)
-def test_levels_are_matched_by_value_and_unseen_ones_are_missing(name):
+def test_levels_are_matched_by_value(name):
     def last_row(*levels):
         return answer(model, pd.DataFrame({"c": pd.Categorical(levels)}))[-1]
 
     model = make(name).fit(pd.DataFrame({"c": pd.Categorical(list("mnop") * 20)}), HALVES)
     assert_array_equal(last_row("n"), last_row("a", "z", "n"))
-    assert_array_equal(last_row("a"), last_row("m", None))
+    if name == "IsolationForest":
+        assert last_row("a") < last_row("m", None)
+    else:  # No level is rare, so an unseen one goes with the missing values.
+        assert_array_equal(last_row("a"), last_row("m", None))
 
 
 @each(["DecisionTreeClassifier", "RandomForestRegressor", *GRADIENT_BOOSTERS])

@@ -48,8 +48,9 @@ class Schema:
     float32 would blur its values (None if no column's). `notations[j]` tells how its text was
     written, if it held prices, intervals or dates that are not ISO 8601 (None if no column did).
 
-    These three fields are None without categorical columns, and in converted models and those
-    of version 0.2, which read a value that is no level as missing. `counts[j]` is as in `unseen`.
+    The following are unset without categorical columns, and in converted models and those of
+    version 0.2, which read a value that is no level as missing. `counts[j]` is as in `unseen`, out
+    of `n_rows` rows.
     `codes_unseen[j]` tells whether such a value gets the code after the last level, and not NaN.
     `refuses_numbers[j]` is true of text levels of which none spelt a number.
     """
@@ -288,7 +289,7 @@ def read_training(
     *,
     allow_inf: bool = False,
     extend: Schema | None = None,
-    pool: bool = False,
+    pool: bool = True,
 ) -> tuple[Schema, Any]:
     """Read training input into a schema and a matrix. Nothing is set on the estimator.
 
@@ -361,9 +362,7 @@ def read_training(
     flags = has_missing, collides if collides.any() else None
     written = tuple(map(notations.get, range(table.n_columns))) if notations else None
     schema = Schema(names, tuple(kinds), tuple(levels), *flags, notations=written, fragile=fragile)
-    return with_counts(
-        schema, estimator, counts, refuses_numbers, extend
-    ) if pool else schema, matrix
+    return with_counts(schema, estimator, counts, refuses_numbers, table.n_rows, extend), matrix
 
 
 def pool_rule(estimator: Any) -> unseen.PoolRule:

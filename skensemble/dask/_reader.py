@@ -8,12 +8,13 @@ from dask import compute, delayed
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from skensemble._common import unseen
 from skensemble._common.columns import Column, ColumnError
 from skensemble._common.float32 import join_fragile
 from skensemble._common.frames import take
 from skensemble._common.kinds import infer
 from skensemble._common.notations import Notation, common_notation
-from skensemble._common.schema import Schema, read_training
+from skensemble._common.schema import Schema, pool_rule, read_training, with_counts
 from skensemble._common.targets import has_several_outputs, read_labels, read_values, read_weights
 from skensemble.ensemble._class_votes import recode
 
@@ -97,10 +98,11 @@ class Reader:
             # Text such as "7" and "7b" reads as numbers in a partition that lacks the second.
             mask = np.any([each.n_levels for each in schemas], axis=0)
             surveys = self.survey_all(partitions, mask)
+            unpooled = _merge_schemas([survey.schema for survey in surveys if survey])
             for j in disputed:
-                _check_levels_are_meant(self.schema, j)
+                _check_levels_are_meant(unpooled, j)
             return surveys
-        self.schema = _merge_schemas(schemas)
+        self.schema = _pool_singles(_merge_schemas(schemas), found, self.template)
         self.classes = None
         if is_classifier(self.template):
             per_output = zip(*(survey.classes for survey in found), strict=True)
@@ -111,7 +113,7 @@ class Reader:
         X = partition["X"]
         if not (n_rows := X.shape[0]):
             return None
-        schema, matrix = read_training(self.template, X, categorical)
+        schema, matrix = read_training(self.template, X, categorical, pool=False)
         classes, target = self._read_target(partition["y"], n_rows)
         weight = _read_weights(partition.get("sample_weight"), n_rows)
         is_kept = np.ones(n_rows, bool) if weight is None else weight > 0
@@ -188,6 +190,25 @@ def _merge_notations(schemas: list[Schema]) -> tuple[Notation | None, ...] | Non
         except ColumnError as error:
             raise ValueError(f"Column {_names(schemas[0])[j]!r} of X {error}") from None
     return tuple(merged) or None
+
+
+def _pool_singles(merged: Schema, surveys: list[Survey], estimator: Any) -> Schema:
+    """Count the levels over all partitions, and pool those of one row where a local fit would."""
+    levels = list(merged.levels)
+    counts: list[np.ndarray | None] = [None] * len(levels)
+    refuses_numbers = np.zeros(len(levels), dtype=bool)
+    for j, found in enumerate(merged.levels):
+        if found is None or merged.kinds[j] == "empty":
+            continue
+        rows = np.zeros(len(found) + 1, np.intp)
+        for each in (survey.schema for survey in surveys):
+            if each.counts is not None and (own := each.counts[j]) is not None:
+                np.add.at(rows, found.searchsorted(np.asarray(each.levels[j])), own[:-1])
+        is_kept = unseen.kept_levels(rows, pool_rule(estimator))
+        levels[j], counts[j] = found[is_kept], np.append(rows[:-1][is_kept], (~is_kept).sum())
+        refuses_numbers[j] = merged.kinds[j] == "text" and unseen.lacks_numbers(found)
+    pooled, n_rows = replace(merged, levels=tuple(levels)), sum(each.n_rows for each in surveys)
+    return with_counts(pooled, estimator, counts, refuses_numbers, n_rows)
 
 
 def _merge_schemas(schemas: list[Schema]) -> Schema:

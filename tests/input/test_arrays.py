@@ -77,7 +77,7 @@ def test_list_keeps_numbers_and_gaps_beside_text():
 def test_bad_input_is_refused_at_fit_and_later(X, error, message):
     with pytest.raises(error, match=message):
         fit(X)
-    schema, _ = fit([["a", 1.0]] if isinstance(X, list) else np.ones((1, 2)))
+    schema, _ = fit([["a", 1.0], ["1", 1.0]] if isinstance(X, list) else np.ones((1, 2)))
     with pytest.raises(error, match=message):
         schema.read(Model(), X)
 

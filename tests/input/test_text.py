@@ -33,7 +33,8 @@ def test_disguised_quantities_are_refused_unless_declared(form):
     with pytest.raises(ValueError, match="Column 'price'.*convert.*categorical_features") as error:
         fit(X)
     assert any(repr(text) in str(error.value) for text in texts)
-    assert fit(X, ["price"])[0].n_levels == fit(X.astype("category"))[0].n_levels == len(texts)
+    for schema, _ in (fit(X, ["price"], pool=False), fit(X.astype("category"), pool=False)):
+        assert schema.n_levels == len(texts)
 
 
 def test_the_error_shows_the_stray():
@@ -56,7 +57,7 @@ def test_the_error_shows_the_stray():
     ],
 )
 def test_codes_are_levels(texts):
-    assert fit(column(texts))[0].levels[0].tolist() == sorted(texts)
+    assert fit(column(texts), pool=False)[0].levels[0].tolist() == sorted(texts)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_text_outside_an_explicit_declaration_is_refused(declared):
     ],
 )
 def test_batch_of_another_type_matches_text_levels(later, expected):
-    schema, _ = fit(column(["007", "1.50", "2", "2026-03-04", "3+", "True"]))
+    schema, _ = fit(column(["007", "1.50", "2", "2026-03-04", "3+", "True"] * 10))
     assert_array_equal(read(schema, column(later))[:, 0], expected)
 
 
@@ -138,4 +139,4 @@ def test_later_text_is_converted_to_durations():
 def test_padding_makes_no_level_unseen():
     schema, matrix = fit(column([" a", "b", "b ", "c"]))
     assert matrix.ravel().tolist() == [0, 1, 2, 3]
-    assert_array_equal(read(schema, column(["a", "b", "b ", " c ", "C"]))[:, 0], [0, 1, 2, 3, nan])
+    assert_array_equal(read(schema, column(["a", "b", "b ", " c ", "d"]))[:, 0], [0, 1, 2, 3, nan])
