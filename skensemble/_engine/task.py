@@ -19,6 +19,7 @@ class LinearLeaves:
     design: Array  # (rows, regressors), standardized and complete
     alpha: float
     max_bins: int
+    cut_level: float  # the level of the F test that each cut must pass; 1 lets all pass
 
 
 @dataclass(frozen=True, eq=False)

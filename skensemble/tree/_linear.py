@@ -34,7 +34,12 @@ _ROWS_A_COEFFICIENT = 3
     alpha=Param(
         [Interval(Real, 1e-12, None, closed="left")],
         """The ridge penalty. Each leaf minimizes its mean squared error plus `alpha` times the sum
-        of its squared slopes, on features that were standardized over all training rows.""",
+        of its squared slopes, on features that were standardized over its own rows.""",
+    ),
+    significance=Param(
+        [Interval(Real, 0, 1, closed="right")],
+        """A node is split only if two regressions beat one in an F test at this level, corrected
+        for the number of cuts tried. 1 takes any split that lowers the error.""",
     ),
     max_bins=Param(
         [integer(2)],
@@ -69,9 +74,10 @@ _ROWS_A_COEFFICIENT = 3
 class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
     """A regression tree whose leaves are ridge regressions, split for the error of those fits.
 
-    Three things guard against wild fits: the penalty, the least size of a leaf, and a limit on
-    predictions, which may leave the range of a leaf's targets by no more than its width. In the
-    regressions a missing value counts as its column's mean, and categorical columns take no part.
+    Four things guard against wild fits: the penalty, the least size of a leaf, a test of each
+    split, and a limit on predictions. They may leave the range of a leaf's targets by its width,
+    and by more the closer the leaf's rows lie to its line. In the regressions a missing value
+    counts as its column's median, and categorical columns take no part.
 
     Examples
     --------
@@ -86,6 +92,7 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
     max_depth: int | None = 5
     min_samples_leaf: int | float | None = None  # type: ignore[assignment]
     alpha: float = 1e-4
+    significance: float = 0.05
     max_bins: int = 32
     linear_features: Any = None
     ccp_alpha: float = 0.0
@@ -108,7 +115,9 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
             limits.min_samples_leaf = max(
                 10, _ROWS_A_COEFFICIENT * (len(self.linear_features_) + 1)
             )
-        leaves = LinearLeaves(self._design(matrix), float(self.alpha), int(self.max_bins))
+        n_cuts = (self.max_bins - 1) * schema.n_features
+        level = 1.0 if self.significance == 1 else float(self.significance / n_cuts)
+        leaves = LinearLeaves(self._design(matrix), float(self.alpha), int(self.max_bins), level)
         (tree,) = grow(
             encode(matrix, schema.n_levels),
             Target("linear", y, linear=leaves),
@@ -116,7 +125,7 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
             make_rules(limits, schema, count_rows(len(y), weight)),
         )
         self._tree = following_rare_levels(tree, schema).replace(value=tree.value[:, :1].copy())
-        self._leaf_models = tree.value[:, 1:].copy()  # lowest, highest, intercept, slopes
+        self._leaf_models = tree.value[:, 1:].copy()  # trusted range, intercept, slopes
         describe_fit(self, schema, None, 1)
         return self
 
@@ -196,7 +205,7 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
 
 
 def _scaling(columns: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    """Each column's unit, a power of two that keeps squares in range, then its mean and spread."""
+    """Each column's unit, a power of two that keeps squares in range, its median and spread."""
     if weight is not None:
         columns, weight = columns[weight > 0], weight[weight > 0] / weight.max()
     share = ~np.isnan(columns) * (1.0 if weight is None else weight[:, None])
@@ -204,6 +213,10 @@ def _scaling(columns: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
     unit = np.ldexp(0.5, np.frexp(np.nan_to_num(np.fmax(-low, high)))[1])
     values = np.nan_to_num(columns / unit)
-    centre = (values * share).sum(axis=0)
+    # A mean would follow far values, and take the digits and the gaps of the other rows with it.
+    order = values.argsort(axis=0)
+    middle = (np.take_along_axis(share, order, 0).cumsum(axis=0) >= 0.5 - 1e-9).argmax(axis=0)
+    positions = np.arange(values.shape[1])
+    centre = values[order[middle, positions], positions]
     spread = np.sqrt(((values - centre) ** 2 * share).sum(axis=0))
     return np.array([unit, centre, np.where((low < high) & (spread > 0), spread, np.inf)])

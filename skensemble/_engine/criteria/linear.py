@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import betainccinv
 
 from skensemble._engine.criteria.base import Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint
@@ -15,54 +16,105 @@ from skensemble._engine.task import Target
 # The penalty alone lets a cut gain a trace on a straight line. Below this share of the target's
 # variance, a gain or a residual is none.
 _NEGLIGIBLE = 1e-6
+# Below this share of a column's sum of squares, its spread on one side of a cut may be rounding.
+_ROUNDING = 1e-12
+# Larger weights than this, in multiples of the least, are not taken for numbers of rows.
+_MOST_REPEATS = 1000
 
 
 def ridge(moments: Array, alpha: float) -> tuple[Array, Array]:
-    """Return slopes and penalized errors, from (fits, k, k) weighted products of (1, z, y)."""
+    """Return slopes and squared errors, from (fits, k, k) weighted products of (1, z, y).
+
+    Each fit is penalized as if z were standardized over its own rows.
+    """
     weight, sums = moments[:, :1, :1], moments[:, 1:, :1]
     scatter = moments[:, 1:, 1:] - sums * (sums.transpose(0, 2, 1) / weight)
-    cross, n_slopes = scatter[:, :-1, -1:], scatter.shape[1] - 1
-    slopes = np.linalg.solve(scatter[:, :-1, :-1] + alpha * weight * np.eye(n_slopes), cross)
-    return slopes[..., 0], np.maximum(scatter[:, -1, -1] - (slopes * cross).sum(axis=(1, 2)), 0)
+    system, cross = scatter[:, :-1, :-1], scatter[:, :-1, -1]
+    diagonal = np.einsum("fkk->fk", system)  # a view
+    penalty = alpha * np.abs(diagonal) + _ROUNDING * np.einsum("fkk->fk", moments)[:, 1:-1]
+    penalty[penalty < np.finfo(float).tiny] = 1
+    diagonal += penalty
+    slopes = np.linalg.solve(system, cross[..., None])[..., 0]
+    explained = (slopes * (cross + penalty * slopes)).sum(axis=1)
+    return slopes, np.maximum(scatter[:, -1, -1] - explained, 0)
+
+
+def _chance_share(n_rows: Array, n_terms: Array, level: float) -> Array:
+    """The share of a node's error that a second regression removes by chance, at this level."""
+    spare = n_rows - 2 * n_terms
+    if level >= 1:
+        return np.zeros(len(spare))
+    return np.where(spare > 0, betainccinv(n_terms / 2, np.maximum(spare, 1e-9) / 2, level), 1)
+
+
+def _weight_of_one_row(weight: Array) -> float | None:
+    """The least weight if the others are its multiples, which then stand for repeated rows."""
+    least = float(weight.min())
+    if least * _MOST_REPEATS < weight.max():
+        return None
+    repeats = weight / least
+    return least if np.allclose(repeats, repeats.round(), rtol=1e-9, atol=0) else None
 
 
 class LinearError(RealCriterion):
-    """A node's values are its mean, lowest and highest target, its intercept, and its slopes."""
+    """A node's values are its mean, the ends of its trusted range, its intercept and its slopes."""
 
     is_additive = False
 
     def __init__(self, target: Target, rows: Array, weight: Array) -> None:
         super().__init__(target, rows, weight)
         assert target.linear is not None
-        self.model = target.linear
+        self.model, self._row_unit = target.linear, _weight_of_one_row(weight)
 
     def measure(self, frontier: Frontier) -> Measures:
         y, weight = gather(self.y[0], self.target_rows(frontier)), self.weights(frontier)
         self.row_weight, self.total = weight, frontier.sum(weight)
         table = np.column_stack([np.ones(len(y)), self.model.design[frontier.rows], y])
+        low, high = (each.reduceat(table, frontier.starts) for each in (np.minimum, np.maximum))
+        varies, low, high = low < high, low[:, -1], high[:, -1]
         centre = np.zeros((len(self.total), table.shape[1]))
         for _ in range(2):  # the second pass removes the rounding of the first
             shift = frontier.sum(table.T * weight).T / self.total[:, None]
             shift[:, 0] = 0
             table -= shift.repeat(frontier.sizes, axis=0)
             centre += shift
+        table[:, 1:-1] *= varies[:, 1:-1].repeat(frontier.sizes, axis=0)
         self.scaled = table * np.sqrt(weight)[:, None]
         moments = _products(self.scaled, [*frontier.starts.tolist(), len(y)])
         slopes, self.error = ridge(moments, self.model.alpha)
         fitted = np.einsum("rk,rk->r", table[:, 1:-1], slopes.repeat(frontier.sizes, axis=0))
-        self.residual, self.least_gain = table[:, -1] - fitted, _NEGLIGIBLE * moments[:, -1, -1]
+        self.residual, spread = table[:, -1] - fitted, moments[:, -1, -1]
         self.squares = frontier.sum(self.residual**2 * weight)
-        low, high = (extreme.reduceat(y, frontier.starts) for extreme in (np.minimum, np.maximum))
+        n_rows, n_terms = self._count_rows(frontier), 1 + varies[:, 1:-1].sum(axis=1)
+        by_chance = _chance_share(n_rows, n_terms, self.model.cut_level) * self.error
+        self.least_gain = np.maximum(_NEGLIGIBLE * spread, by_chance)
+        margin = (high - low) * (_trust(spread, self.squares, n_rows, n_terms) - 1) / 2
         intercept = centre[:, -1] - (slopes * centre[:, 1:-1]).sum(axis=1)
-        value = np.column_stack([centre[:, -1], low, high, intercept, slopes])
+        value = np.column_stack([centre[:, -1], low - margin, high + margin, intercept, slopes])
         is_mixed = (low < high) & (self.squares > self.least_gain)
         return Measures(self.total, self.error / self.total, value, is_mixed)
+
+    def _count_rows(self, frontier: Frontier) -> Array:
+        """The number of observations in each node: repeats, or else Kish's effective size."""
+        if self._row_unit is not None:
+            return np.round(self.total / self._row_unit)
+        return 1 / frontier.sum((self.row_weight / self.total.repeat(frontier.sizes)) ** 2)
 
     def n_words(self, layout: int) -> int:
         return 3
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         return _LinearScorer(self, nodes)
+
+
+def _trust(spread: Array, squares: Array, n_rows: Array, n_terms: Array) -> Array:
+    """How many times its targets' range a line is trusted over: its ratio of signal to noise.
+
+    The noise is that to expect on new rows, which is far larger if the line has few to spare.
+    """
+    spare = np.maximum(n_rows - n_terms - 2, 0) / n_rows
+    left = np.divide(squares, spread, out=np.ones(len(spread)), where=spread > 0)
+    return np.maximum(spare**2 / np.maximum(left, _NEGLIGIBLE) - 1, 1)
 
 
 def _products(table: Array, edges: list[int]) -> Array:
