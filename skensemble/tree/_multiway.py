@@ -35,8 +35,9 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
 
     Such a test is scored by the gain over all its children, or by the gain ratio. Numeric tests
     are binary. Missing values get a child of their own; a level that a node has not seen joins
-    them, or else its largest child. As in the textbook, plain gain favours columns of many levels,
-    which `criterion="gain_ratio"` and `min_samples_leaf` hold in check.
+    them, or else its largest child. As in the textbook, plain gain favours columns of more levels,
+    which `criterion="gain_ratio"` holds in check. Beyond 16 levels, a column's score is also
+    lowered by what chance could explain.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """Grow one tree from histograms, always splitting the leaf that gains most."""
 
 import heapq
+from functools import partial
 from operator import sub
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,9 @@ from skensemble._engine.segments import Array, gather
 
 if TYPE_CHECKING:
     from skensemble._engine.histogram.learner import Binned
+
+# Wide columns of no more cells than this are quicker to search than to judge, and seldom win.
+_QUICK_CELLS = 100
 
 
 class Grower:
@@ -100,10 +104,16 @@ class Grower:
             del node.histogram
 
     def _best_cut(self, node: Node, limits: Limits) -> Cut | None:
-        trust = None
-        if self._levels is not None:
-            trust = self._levels.trust(node.moments, node.histogram, node.sums[2])
-        return best_cut(self.layout, node.histogram, node.sums, trust, limits)
+        search = partial(best_cut, self.layout, node.histogram, node.sums, limits=limits)
+        if self._levels is None:
+            return search(None)
+        wide = self.data.wide
+        if node.depth and wide.n_cells <= _QUICK_CELLS:
+            # Doubt only lowers gains, so it matters only if a wide column wins without it.
+            cut = search(None)
+            if cut is None or cut.cell < self.layout.n_cells - wide.n_cells:
+                return cut
+        return search(self._levels.trust(node.moments, node.histogram, node.sums[2]))
 
     def _search(self, node: Node) -> Cut | None:
         cut = self._best_cut(node, self._limits(node))

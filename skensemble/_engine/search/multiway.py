@@ -6,6 +6,7 @@ import numpy as np
 
 from skensemble._engine.criteria.class_risks import CLASS_RISKS
 from skensemble._engine.search.block import Block
+from skensemble._engine.search.categories import level_effects
 from skensemble._engine.search.cuts import CutList
 from skensemble._engine.segments import Array, where
 
@@ -32,7 +33,17 @@ def search_multiway(block: Block, runs: "Runs") -> None:
         score = gain / np.add.reduceat(information, runs.starts)
     else:
         score = gain / risk * pairs.spread(scorer.risk)
-    block.round.varies[block.nodes.index[pairs.node]] = True
+    assert block.round.levels is not None
+    is_trusted = np.ones(len(score), bool)
+    if (trust := block.round.levels.trust(block, runs)) is not None:
+        effect, share = level_effects(block, runs, trust)
+        between = share * effect * effect + 1e-100
+        credit = np.add.reduceat(between * trust, runs.starts) / np.add.reduceat(
+            between, runs.starts
+        )
+        is_trusted = credit > 0
+        score = np.where(is_trusted, score * credit, -np.inf)
+    block.round.varies[block.nodes.index[pairs.node[is_trusted]]] = True
     smallest = np.minimum.reduceat(runs.sums[-1], runs.starts)
     score[smallest < block.round.rules.min_samples_leaf] = -np.inf
     if block.round.min_weight is not None:
