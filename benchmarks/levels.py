@@ -5,6 +5,7 @@ error against the noiseless truth on new rows, in units of the noise's variance.
 """
 
 import argparse
+import warnings
 from itertools import product
 
 import numpy as np
@@ -45,11 +46,11 @@ def models(family, n_levels):
             theirs.RandomForestRegressor(**same, **native),
             LGBMRegressor(n_estimators=20, num_leaves=255, min_child_samples=3, **bags, **light),
         )
-    same = {"max_iter": 50, "early_stopping": False}
+    same = {"early_stopping": False}
     return (
         ours.HistGradientBoostingRegressor(**same),
         theirs.HistGradientBoostingRegressor(**same, **native),
-        LGBMRegressor(n_estimators=50, **light),
+        LGBMRegressor(**light),
     )
 
 
@@ -58,8 +59,9 @@ def error(model, X, y, weight, new, truth):
 
 
 def main():
+    warnings.filterwarnings("ignore", "X does not have valid feature names")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=1, help="data sets for each cell of the grid")
+    parser.add_argument("--seeds", type=int, default=3, help="data sets for each cell of the grid")
     seeds, rows = range(parser.parse_args().seeds), {}
     for family, size, signal, weights in product(["forest", "boosting"], SIZES, SIGNALS, WEIGHTS):
         problems = [problem(*size, signal, weights, seed) for seed in seeds]

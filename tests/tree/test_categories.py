@@ -34,3 +34,80 @@ def test_signal_in_a_thousand_levels_is_learnt(name):
     X = pd.DataFrame({"level": pd.Categorical(level), "noise": rng.random(len(level))})
     y = labels(name, rng.normal(size=1000)[level])
     assert make(name, 8).fit(X[:10_000], y[:10_000]).score(X[10_000:], y[10_000:]) > 0.9
+
+
+def table(level, **numbers):
+    return pd.DataFrame({"level": pd.Categorical(level), **numbers})
+
+
+SEARCHERS = [*MODELS, "Bagging", "AdaBoost"]
+REGRESSORS = [f"{model}Regressor" for model in SEARCHERS]
+
+
+@pytest.mark.parametrize("n_levels", [16, 17, 24, 32, 48, 255, 256])
+@each(REGRESSORS)
+def test_two_rows_a_level_suffice_at_any_number_of_levels(name, n_levels):
+    level = np.tile(np.arange(n_levels), 2)
+    y = np.random.default_rng(0).permutation(n_levels)[level]
+    assert make(name, 20).fit(table(level), y).score(table(level), y) > 0.85
+
+
+@each([f"{model}Regressor" for model in MODELS])
+def test_one_strong_level_is_found_and_the_others_are_left_alone(name):
+    rng, level = np.random.default_rng(0), np.arange(5000) % 250
+    y = 3.0 * (level == 3) + rng.normal(size=5000)
+    found = make(name, 8).fit(table(level), y).predict(table(np.arange(250)))
+    assert found[3] > 2
+    assert np.delete(found, 3).std() < 0.12  # the levels' own means have 0.22
+
+
+@each([f"{model}Regressor" for model in MODELS])
+@pytest.mark.parametrize("weights", ["long-tailed", "one huge", "tiny on junk"])
+def test_levels_are_learnt_under_uneven_weights(name, weights):
+    rng, level = np.random.default_rng(0), np.arange(2000) % 50
+    effect = rng.normal(size=50)
+    y, weight = effect[level] + 0.2 * rng.normal(size=2000), np.ones(2000)
+    if weights == "long-tailed":
+        weight = rng.lognormal(0, 2, 2000)
+    elif weights == "one huge":
+        weight[0] = 2000
+    else:
+        y[1000:], weight[1000:] = 100 * rng.normal(size=1000), 1e-9
+    model = make(name, 10).fit(table(level), y, sample_weight=weight)
+    assert model.score(table(np.arange(50)), effect) > 0.9
+
+
+@each(["RandomForestClassifier", "HistGradientBoostingClassifier", "DecisionTreeClassifier"])
+def test_levels_of_a_rare_class_are_learnt_under_balanced_weights(name):
+    rng, level = np.random.default_rng(0), np.arange(10_000) % 100
+    y = rng.random(10_000) < np.where(level < 10, 0.08, 0.002)
+    model = make(name, class_weight="balanced").fit(table(level), y)
+    risk = model.predict_proba(table(np.arange(100)))[:, 1]
+    assert risk[:10].mean() > risk[10:].mean() + 0.5
+
+
+@each(["DecisionTreeClassifier", "MultiwayTreeClassifier"])
+@pytest.mark.parametrize("n_classes", [2, 3, 8, 9, 40])
+def test_levels_tell_any_number_of_classes(name, n_classes):
+    rng, level = np.random.default_rng(0), np.arange(600) % 200
+    y = rng.integers(0, n_classes, 200)[level]
+    assert make(name).fit(table(level), y).score(table(level), y) > 0.95
+
+
+@each(
+    [f"{model}{task}" for model in MODELS for task in ("Classifier", "Regressor")]
+    + ["MultiwayTreeClassifier"]
+)
+@pytest.mark.parametrize("n_ids", [200, 1500])
+def test_ids_earn_nothing_under_rare_classes_and_long_tails(name, n_ids):
+    rng = np.random.default_rng(0)
+    X = table(rng.integers(0, n_ids, 3000), x=rng.normal(size=3000))
+    y = np.exp(X["x"] + rng.normal(size=3000))
+    y = y if name.endswith("Regressor") else y > y.quantile(0.98)
+    assert make(name, max_depth=4).fit(X, y).feature_importances_[0] < 0.03
+
+
+def test_copies_of_a_row_do_not_vouch_for_each_other():
+    rng = np.random.default_rng(0)
+    forest = make("RandomForestRegressor").fit(table(np.arange(500)), rng.normal(size=500))
+    assert [tree.get_n_leaves() for tree in forest.estimators_] == [1] * 5

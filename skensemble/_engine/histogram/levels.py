@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skensemble._engine.categories import FEW_LEVELS, Evidence, capped_weights, demands
+from skensemble._engine.categories import FEW_LEVELS, Evidence, capped_weights
 from skensemble._engine.histogram.bins import DenseBins, Rows, SparseBins, of_rows
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.segments import Array, starts_of, where
@@ -34,7 +34,7 @@ class LevelMoments:
         self._wide, self._moments = wide, np.empty(len(gradient), np.complex128)
         np.divide(gradient, np.abs(gradient).max() or 1, out=self._moments.real)
         np.square(self._moments.real, out=self._moments.imag)
-        self._demands: tuple[Array, Array] | None = None
+        self._record: Array | None = None
 
     def sum(self, rows: Rows) -> Array:
         """Return the moments of some rows in each cell of the wide columns."""
@@ -48,11 +48,11 @@ class LevelMoments:
         wide, rows = self._wide, histogram[2, -len(sums) :].astype(np.float32)
         moments = complex(np.add.reduce(sums[: wide.widths.item(0)])) / n_rows
         mean = moments.real
-        unit = 1 / max(moments.imag - mean * mean, 1e-12 * moments.imag, 1e-200)
+        variance = max(moments.imag - mean * mean, 1e-12 * moments.imag, 1e-200)
         pull = sums.real - np.multiply(rows, mean, dtype=np.float64)
-        squares = ((sums.imag - mean * (sums.real + pull)) * unit).astype(np.float32)
-        pull = (pull * unit**0.5).astype(np.float32)
-        evidence = Evidence(rows, pull * pull, np.abs(squares), wide.starts, wide.widths)
-        if self._demands is None:
-            self._demands = demands(wide.n_levels, evidence.correlation())
-        return evidence.trust(*self._demands)
+        squares = ((sums.imag - mean * (sums.real + pull)) * (1 / variance)).astype(np.float32)
+        pull = (pull * variance**-0.5).astype(np.float32)
+        evidence = Evidence(rows, pull * pull, np.abs(squares), wide.starts, wide.widths, variance)
+        if self._record is None:
+            self._record = evidence.record()
+        return evidence.trust(wide.n_levels, self._record)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skensemble._engine.categories import FEW_LEVELS, Evidence, capped_weights, demands
+from skensemble._engine.categories import FEW_LEVELS, Evidence, capped_weights
 from skensemble._engine.criteria import Criterion
 from skensemble._engine.criteria.points import target_points
 from skensemble._engine.encoding.columns import RankedColumns
@@ -40,13 +40,11 @@ class LevelJudge:
         self._reader, self._criterion = reader, criterion
         self._n_levels = encoded.scales.missing_code * encoded.is_categorical
         self._wide = where(self._n_levels > FEW_LEVELS)
-        self._at_root = np.empty((len(roots.sizes), len(self._wide)))
-        for trees in chunks(roots.sizes, tuning.BLOCK) if len(self._wide) else []:
-            nodes = roots.select(roots.tree[trees])
-            for place, column in enumerate(self._wide):
-                self._at_root[trees, place] = self._evidence(
-                    nodes, np.full(1, column)
-                ).correlation()
+        self._records = np.empty((2, len(roots.sizes), len(self._wide)))
+        for place, column in enumerate(self._wide.tolist()):
+            for trees in chunks(roots.sizes, tuning.BLOCK):
+                evidence = self._evidence(roots.select(roots.tree[trees]), column)
+                self._records[:, trees, place] = evidence.record()
 
     def trust(self, block: Block, runs: "Runs") -> Array | None:
         """Return the trust in each run, in the order of codes, or None if all have few levels."""
@@ -56,13 +54,12 @@ class LevelJudge:
             return None
         columns = gather(columns, wide)
         nodes = block.round.frontier.select(gather(index, gather(runs.pairs, wide) % len(index)))
-        at_root = self._at_root[nodes.tree, self._wide.searchsorted(columns)]
-        demanded = demands(gather(self._n_levels, columns), at_root)
+        record = self._records[:, nodes.tree, self._wide.searchsorted(columns)]
         trust, own = np.ones(len(runs.codes)), ranges(runs.starts[wide], runs.lengths[wide])
-        trust[own] = self._evidence(nodes, columns).trust(*demanded)
+        trust[own] = self._evidence(nodes, columns).trust(gather(self._n_levels, columns), record)
         return trust
 
-    def _evidence(self, nodes: Selection, columns: Array) -> Evidence:
+    def _evidence(self, nodes: Selection, columns: Array | int) -> Evidence:
         """Gather the evidence on one column of each node."""
         weight = self._criterion.weights(nodes).astype(np.float64, copy=False)
         weight = capped_weights(weight, nodes.starts, nodes.sizes)
@@ -71,7 +68,7 @@ class LevelJudge:
         pull *= weight
         squares = pull * pull
         by_axis = nodes.sum(squares)
-        total, widest = np.maximum(by_axis.sum(axis=0), 1e-200), None
+        total, widest = np.maximum(by_axis.sum(axis=0), _TINY * 2**40), None
         if len(pull) > 1:  # of class shares, no direction has over twice the variance of an axis
             widest = np.clip(2 * by_axis.max(axis=0) / total, 1 / len(pull), 1)
 
@@ -83,10 +80,10 @@ class LevelJudge:
         first, lengths, level = where(is_first), nodes.sum(is_first), is_first.cumsum() - 1
         squared_sum = sum(np.square(np.bincount(level, gather(axis, order))) for axis in pull)
         squares = np.bincount(level, gather(squares.sum(axis=0), order))
-        rows, unit = sizes_of(first, len(order)) * 1.0, (nodes.sizes / total).repeat(lengths)
-        return Evidence(
-            rows, squared_sum * unit, squares * unit, starts_of(lengths), lengths, widest
-        )
+        rows, variance = sizes_of(first, len(order)) * 1.0, total / nodes.sizes
+        unit = variance.repeat(lengths)
+        sums = rows, squared_sum / unit, squares / unit
+        return Evidence(*sums, starts_of(lengths), lengths, variance, widest)
 
 
 def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Array, Array]:
