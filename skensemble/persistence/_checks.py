@@ -192,7 +192,7 @@ def _check_schema(schema: Schema) -> None:
         "The description of the columns is inconsistent.",
     )
     if schema.notations is not None:
-        parts = [list(map(type, each)) for each in schema.notations if each is not None]
+        parts = (list(map(type, each)) for each in schema.notations if each is not None)
         _require(
             len(schema.notations) == schema.n_features and all(p == [str, str] for p in parts),
             "The notations do not match the columns.",

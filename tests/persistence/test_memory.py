@@ -81,6 +81,21 @@ def test_trees_cannot_claim_much(tmp_path):
     assert_refused_cheaply(path, "a value for each class")
 
 
+@pytest.mark.parametrize("name", ["kinds", "levels", "counts", "notations", "fragile", "_trees"])
+def test_checks_do_not_multiply_a_shared_array(name, tmp_path):
+    path = tmp_path / "m.npz"
+    save(HistGradientBoostingRegressor(max_iter=1).fit(np.eye(4), np.arange(4)), path)
+    document, pools = read_file(path)
+    objects = document["objects"]
+    owner = next(i for i, each in enumerate(objects) if name in each.get("attributes", {}))
+    shared = {"tuple": [{"object": len(objects)}] * 5000}
+    objects.append({"array": [len(pools), 0, [5000]], "dtype": "|u1", "order": "C"})
+    objects.append({"like": owner, "attributes": {name: shared}})
+    write_file(path, document, [*pools, np.zeros(5000, np.uint8)])
+    compress(path)
+    assert_refused_cheaply(path)
+
+
 @pytest.mark.parametrize("claim", ["header", "references"])
 def test_foreign_members_cannot_claim_much(claim, tmp_path):
     pytest.importorskip("skops")
