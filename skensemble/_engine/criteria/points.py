@@ -23,11 +23,24 @@ def target_points(criterion: Criterion, nodes: Selection) -> Array:
     assert isinstance(criterion, RealCriterion)
     if isinstance(criterion, LinearError):
         y = nodes.pick(criterion.residual)[None]
+    elif len(criterion.y) > _CLASS_AXES:
+        y = _projected(criterion, nodes)
     else:
-        y = gather(criterion.y, criterion.target_rows(nodes), 1)
+        y = criterion.targets(nodes)
     y -= nodes.spread(gather(y, nodes.starts, 1))
     y /= nodes.spread(nodes.sum(np.abs(y)).max(axis=0) + np.finfo(np.float64).tiny)
     return y
+
+
+def _projected(criterion: RealCriterion, nodes: Selection) -> Array:
+    """Give each of many outputs a fixed random direction, as many classes have."""
+    directions, points = _class_points(len(criterion.y)), np.zeros((_CLASS_AXES, len(nodes.rows)))
+    for outputs in criterion.output_pieces(nodes):
+        y = criterion.targets(nodes, outputs)
+        y -= nodes.spread(gather(y, nodes.starts, 1))
+        for direction, output in zip(directions.T[outputs], y, strict=True):
+            points += direction[:, None] * output
+    return points
 
 
 @cache

@@ -1,5 +1,6 @@
 """Gather the evidence on the levels of a block's pairs, and put the levels in order."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +18,9 @@ from skensemble._engine.segments import (
     Array,
     SegmentSorter,
     chunks,
+    first_of_each,
     gather,
+    owners,
     ranges,
     sizes_of,
     starts_of,
@@ -93,25 +96,41 @@ def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Arra
     Breiman et al., 1984). With several, the levels are ordered along their first principal
     component (Coppersmith, Hong and Hosking, 1999).
     """
-    starts, lengths = runs.starts, runs.lengths
-    levels = CutList(runs.sums, runs.pairs.repeat(lengths), len(block.nodes.sizes))
-    scorer, every = block.scorer, np.arange(levels.n_nodes)
-    total, centre = scorer.describe(scorer.totals, CutList(scorer.totals, every, levels.n_nodes))
-    weight, means = scorer.describe(levels.left, levels)
-    deviation = means - levels.spread(centre)
-    deviation /= levels.spread(np.sqrt(scorer.total_variance(centre)) + _TINY)
-    share = weight / levels.spread(total)
-    effect = deviation[0]
-    if len(deviation) > 1:
-        # Power iteration, from the level that stands out most.
-        say = share if trust is None else share * trust * trust
-        standing = (say * np.einsum("kr,kr->r", deviation, deviation)).astype(np.float32)
-        is_top = standing == np.maximum.reduceat(standing, starts).repeat(lengths)
-        top = np.maximum.reduceat(is_top * np.arange(len(is_top)), starts)
-        axis = gather(deviation, top, axis=1)
-        for step in range(_POWER_STEPS):
-            if step:
-                axis = np.add.reduceat(deviation * (say * effect), starts, axis=1)
-            axis /= np.abs(axis).max(axis=0) + _TINY
-            effect = np.einsum("kr,kr->r", deviation, axis.repeat(lengths, axis=1))
+    scorer, n_nodes, pieces = block.scorer, len(block.nodes.sizes), runs.pieces(block)
+    whole, owner = CutList(scorer.totals, np.arange(n_nodes), n_nodes), owners(runs.lengths)
+    total, centre = scorer.describe(scorer.totals, whole)
+    unit = np.sqrt(scorer.total_variance(centre)) + _TINY
+    share, effect = np.empty((2, len(owner)))
+
+    @lru_cache(maxsize=1)  # most runs are one piece, and are then described only once
+    def deviations(piece: int) -> Array:
+        part = pieces[piece]
+        levels = CutList(runs.words(block, part), gather(runs.pairs, owner[part]), n_nodes)
+        weight, means = scorer.describe(levels.left, levels)
+        share[part] = weight / levels.spread(total)
+        deviation = means - levels.spread(centre)
+        deviation /= levels.spread(unit)
+        return deviation
+
+    for piece, part in enumerate(pieces):
+        own = deviations(piece)
+        effect[part] = own[0] if len(own) == 1 else np.einsum("kr,kr->r", own, own)
+    if len(centre) == 1:
+        return effect, share
+    # Power iteration, from the level that stands out most.
+    say = share.copy() if trust is None else share * trust * trust
+    standing = (say * effect).astype(np.float32)
+    is_top = standing == gather(np.maximum.reduceat(standing, runs.starts), owner)
+    pull = np.zeros(len(owner))
+    pull[np.maximum.reduceat(is_top * np.arange(len(is_top)), runs.starts)] = 1
+    for _ in range(_POWER_STEPS):
+        axis = np.zeros((len(centre), len(runs.pairs)))
+        for piece, part in enumerate(pieces):
+            starts = first_of_each(owner[part])
+            pairs = slice(owner[part][0], owner[part][-1] + 1)
+            axis[:, pairs] += np.add.reduceat(deviations(piece) * pull[part], starts, axis=1)
+        axis /= np.abs(axis).max(axis=0) + _TINY
+        for piece, part in enumerate(pieces):
+            effect[part] = np.einsum("kr,kr->r", deviations(piece), gather(axis, owner[part], 1))
+        pull = say * effect
     return effect, share

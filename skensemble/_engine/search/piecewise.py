@@ -1,109 +1,91 @@
-"""Search sorted rows whose words, for many classes or outputs, are too bulky to hold at once."""
+"""Runs whose words, for many classes or outputs, are too bulky to hold at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skensemble._engine import memory
-from skensemble._engine.criteria import Scorer
-from skensemble._engine.encoding.columns import RankedColumns
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutList
-from skensemble._engine.search.runs import Runs, search_runs, search_thresholds
+from skensemble._engine.search.runs import Runs, search_runs
 from skensemble._engine.segments import (
     Array,
-    chunks,
     first_of_each,
     gather,
     owners,
     ranges,
     segment_cumsum,
     sizes_of,
+    starts_of,
     where,
 )
 
 
-class SortedRuns:
-    """The runs of a block's sorted rows. Their words are added up only when they are needed."""
-
-    def __init__(self, block: Block, codes: Array, source: Array, is_end: Array) -> None:
-        self._block, self._source = block, source.ravel()
-        ends = where(is_end)
-        self._first = np.append(0, ends[:-1] + 1)
-        self._sizes = sizes_of(self._first, codes.size)
-        self._pair = block.pairs_at(ends)[0]
-        self._runs = Runs.of(self._pair, gather(codes, ends), self._sizes[None])
-
-    def search_whole(self, is_wanted: Array, scorer: Scorer) -> None:
-        """Hand over all runs of the wanted pairs, a few pairs at a time."""
-        block, runs, wanted = replace(self._block, scorer=scorer), self._runs, where(is_wanted)
-        if not len(wanted):
-            return
-        for part in chunks(runs.lengths[wanted] * scorer.width, memory.PIECE):
-            own = ranges(runs.starts[wanted[part]], runs.lengths[wanted[part]])
-            rows = self._rows(own)
-            sums = scorer.add_up(rows, owners(self._sizes[own]), len(own))
-            members = None if block.round.criterion.is_additive else rows
-            search_runs(block, Runs.of(self._pair[own], runs.codes[own], sums, members))
-
-    def search_ascending(self, is_wanted: Array) -> None:
-        """Try the thresholds of the wanted pairs, carrying the sums from piece to piece."""
-        block, runs, scorer = self._block, self._runs, self._block.scorer
-        encoded, n_nodes = block.round.encoded, len(block.nodes.sizes)
-        assert isinstance(encoded, RankedColumns)
-        missing_code = block.by_pair(gather(encoded.scales.missing_code, block.columns))
-        with_gaps = where(is_wanted & (gather(runs.codes, runs.lasts) == missing_code))
-        missing = self.sums(runs.lasts[with_gaps], with_gaps, len(runs.pairs))
-        # With missing on the left, the cut before the missing run would leave the right empty.
-        last_cut = np.zeros(len(runs.pairs), np.intp)
-        last_cut[with_gaps] = runs.lasts[with_gaps] - 1
-        cut_after = ranges(runs.starts, (runs.lengths - 1) * is_wanted)
-        carried = np.zeros(len(scorer.totals), np.int64)
-        for part in memory.pieces(len(cut_after), scorer.width):
-            after = cut_after[part]
-            pair = gather(self._pair, after)
-            left = self.sums(after, np.arange(len(after)), len(after))
-            if after[0] > runs.starts[pair[0]]:
-                left[:, 0] += carried
-            starts = first_of_each(pair)
-            segment_cumsum(left, starts, np.add.reduceat(left, starts, axis=1))
-            carried = left[:, -1].copy()
-            search_thresholds(block, CutList(left, pair, n_nodes), runs.codes, after)
-            if len(moved := where(after < gather(last_cut, pair))):
-                left = gather(left, moved, 1)
-                left += gather(missing, pair[moved], 1)
-                cuts = CutList(left, pair[moved], n_nodes)
-                search_thresholds(block, cuts, runs.codes, after[moved], missing_left=True)
-
-    def search_drawn(self) -> None:
-        """Try the one drawn cut of each pair."""
-        if (is_wanted := self._runs.lengths > 1).any():
-            runs = self._runs
-            numbers = np.arange(len(runs.codes))[None]
-            numbered = _NumberedRuns(runs.pairs, runs.lengths, runs.codes, numbers, owner=self)
-            search_runs(self._block, numbered.select(is_wanted))
-
-    def _rows(self, runs: Array) -> Array:
-        return gather(self._source, ranges(gather(self._first, runs), gather(self._sizes, runs)))
-
-    def sums(self, runs: Array, cell: Array, n_cells: int) -> Array:
-        """Add up the words of some runs in their ascending cells."""
-        cell = cell.repeat(gather(self._sizes, runs))
-        return self._block.scorer.add_up(self._rows(runs), cell, n_cells)
-
-
 @dataclass(eq=False, kw_only=True)
-class _NumberedRuns(Runs):
-    """Runs that have one cut a pair. In the place of its sums, each has its number in `owner`."""
+class UnsummedRuns(Runs):
+    """Runs that add up their words a piece at a time, whenever those are asked for.
 
-    owner: SortedRuns
+    In the place of its sums, each has where its rows begin in `source`, and how many they are.
+    """
+
+    source: Array
+
+    @classmethod
+    def of_rows(cls, block: Block, codes: Array, source: Array, is_end: Array) -> "UnsummedRuns":
+        """Group sorted (slots, rows), given the last row of each run."""
+        ends = where(is_end)
+        first = np.append(0, ends[:-1] + 1)
+        places = np.array([first, sizes_of(first, codes.size)])
+        runs = Runs.of(block.pairs_at(ends)[0], gather(codes, ends), places)
+        return cls(runs.pairs, runs.lengths, runs.codes, places, source=source.ravel())
 
     def take(self, pairs: Array | slice, runs: Array) -> Runs:
         some = super().take(pairs, runs)
-        return _NumberedRuns(some.pairs, some.lengths, some.codes, some.sums, owner=self.owner)
+        return UnsummedRuns(some.pairs, some.lengths, some.codes, some.sums, source=self.source)
 
-    def cuts(self, block: Block, after: Array, a_pair: Array) -> CutList:
-        n_left = after + 1 - self.starts
-        on_left = gather(self.sums[0], ranges(self.starts, n_left))
-        left = self.owner.sums(on_left, owners(n_left), len(after))
-        return CutList(left, self.pairs, len(block.nodes.sizes))
+    def pieces(self, block: Block) -> list[slice]:
+        return memory.pieces(len(self.codes), block.scorer.width)
+
+    def words(self, block: Block, part: slice) -> Array:
+        n_runs = len(self.codes[part])
+        return self._add_up(block, part, np.arange(n_runs), n_runs)
+
+    def cuts(self, block: Block, after: Array, a_pair: Array) -> Iterator[tuple[slice, CutList]]:
+        owner, n_nodes = owners(a_pair), len(block.nodes.sizes)
+        # Each cut adds some runs to the one before it, or to nothing if it is its pair's first.
+        first = np.maximum(np.append(0, after[:-1] + 1), gather(self.starts, owner))
+        carried = np.zeros(len(block.scorer.totals), np.int64)
+        members = None if block.round.criterion.is_additive else self._rows(slice(None))
+        for part in memory.pieces(len(after), block.scorer.width):
+            own, n_added = owner[part], after[part] + 1 - first[part]
+            left = self._add_up(block, ranges(first[part], n_added), owners(n_added), len(own))
+            if part.start and owner[part.start - 1] == own[0]:
+                left[:, 0] += carried
+            starts = first_of_each(own)
+            segment_cumsum(left, starts, np.add.reduceat(left, starts, axis=1))
+            carried = left[:, -1].copy()
+            cuts = CutList(left, gather(self.pairs, own), n_nodes)
+            if members is not None:
+                sizes = gather(block.nodes.sizes, self.pairs % n_nodes)
+                start = gather(starts_of(sizes), own)
+                cuts.stretches = members, start, start + left[-1], start + gather(sizes, own)
+            yield part, cuts
+
+    def _rows(self, runs: Array | slice) -> Array:
+        return gather(self.source, ranges(self.sums[0, runs], self.sums[1, runs]))
+
+    def _add_up(self, block: Block, runs: Array | slice, cell: Array, n_cells: int) -> Array:
+        return block.scorer.add_up(self._rows(runs), cell.repeat(self.sums[1, runs]), n_cells)
+
+
+def search_unsummed(block: Block, runs: UnsummedRuns, is_wanted: Array, by_level: bool) -> None:
+    """Search the wanted pairs, which all have levels or all have numbers."""
+    if not is_wanted.any():
+        return
+    wanted = runs.select(is_wanted)
+    if not by_level:
+        block = replace(block, scorer=block.scorer.for_thresholds())
+    elif block.round.rules.multiway:  # its children will have a number for each level and class
+        wanted = Runs(wanted.pairs, wanted.lengths, wanted.codes, wanted.words(block, slice(None)))
+    search_runs(block, wanted)

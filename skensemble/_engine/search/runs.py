@@ -4,6 +4,7 @@ Every cut is a prefix of some order of the runs: ascending, with the missing run
 front, or by the levels' targets. The rules for missing values and categories are written here.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,8 +69,18 @@ class Runs:
         order[self.starts[is_moved]] = self.lasts[is_moved]
         return self.take(slice(None), order)
 
-    def cuts(self, block: Block, after: Array, a_pair: Array) -> CutList:
-        """List the cuts that follow the runs `after`, of which each pair has `a_pair`."""
+    def pieces(self, block: Block) -> list[slice]:
+        """Return stretches of runs whose `words` are small enough to hold."""
+        return [slice(None)]
+
+    def words(self, block: Block, part: slice) -> Array:
+        return self.sums[:, part]
+
+    def cuts(self, block: Block, after: Array, a_pair: Array) -> Iterable[tuple[slice, CutList]]:
+        """List the cuts that follow the runs `after`, of which each pair has `a_pair`.
+
+        They may come in pieces, each with its part of `after`.
+        """
         n_nodes = len(block.nodes.sizes)
         totals = gather(block.scorer.totals, self.pairs - self.pairs // n_nodes * n_nodes, axis=1)
         left = gather(segment_cumsum(self.sums.copy(), self.starts, totals), after, axis=1)
@@ -82,13 +93,12 @@ class Runs:
                 start + left[-1],
                 start + totals[-1].repeat(a_pair),
             )
-        return cuts
+        return [(slice(None), cuts)]
 
-    def all_cuts(self, block: Block, skip: int = 0) -> tuple[CutList, Array]:
-        """List each pair's cuts but the first `skip`, and return the runs that they follow."""
+    def all_cuts(self, skip: int = 0) -> tuple[Array, Array]:
+        """Return `after` and `a_pair` for each pair's cuts but the first `skip`."""
         a_pair = np.maximum(self.lengths - 1 - skip, 0)
-        after = ranges(self.starts + skip, a_pair)
-        return self.cuts(block, after, a_pair), after
+        return ranges(self.starts + skip, a_pair), a_pair
 
 
 def search_ordered(block: Block, pair: Array, codes: Array, sums: Array) -> None:
@@ -166,8 +176,9 @@ def search_thresholds(
 
 
 def _search_prefixes(block: Block, runs: Runs, missing_left: bool) -> None:
-    cuts, after = runs.all_cuts(block, skip=int(missing_left))
-    search_thresholds(block, cuts, runs.codes, after, missing_left)
+    after, a_pair = runs.all_cuts(skip=int(missing_left))
+    for part, cuts in runs.cuts(block, after, a_pair):
+        search_thresholds(block, cuts, runs.codes, after[part], missing_left)
 
 
 def _search_drawn(block: Block, encoded: RankedColumns, runs: Runs) -> None:
@@ -179,10 +190,10 @@ def _search_drawn(block: Block, encoded: RankedColumns, runs: Runs) -> None:
     if missing_left.any():
         runs = runs.missing_first(missing_left)
     after = runs.starts + n_left + missing_left - 1
-    cuts = runs.cuts(block, after, np.ones(len(after), np.intp))
-    hits, score = block.shortlist(cuts)
-    low = gather(runs.codes, after[hits])
-    block.nominate(cuts, hits, score, low, threshold[hits], missing_left[hits])
+    for part, cuts in runs.cuts(block, after, np.ones(len(after), np.intp)):
+        hits, score = block.shortlist(cuts)
+        low = gather(runs.codes, after[part][hits])
+        block.nominate(cuts, hits, score, low, threshold[part][hits], missing_left[part][hits])
 
 
 def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
@@ -196,7 +207,6 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
         a_pair = np.ones(len(bits), np.intp)
         n_tails = np.add.reduceat(keys >> 30, runs.starts)  # a coin for each level
         after = runs.lasts - n_tails.clip(1, runs.lengths - 1)
-        cuts = runs.cuts(block, after, a_pair)
     else:
         assert block.round.levels is not None
         trust = block.round.levels.trust(block, runs)
@@ -208,21 +218,23 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> None:
             runs = runs.select(is_trusted)
         effect, share = level_effects(block, runs, trust)
         keys = level_order_keys(effect if trust is None else effect * trust)
-        order, a_pair = SegmentSorter(runs.lengths).order(keys), runs.lengths - 1
+        order = SegmentSorter(runs.lengths).order(keys)
         runs = runs.take(slice(None), order)
-        cuts, after = runs.all_cuts(block)
+        after, a_pair = runs.all_cuts()
         if trust is not None:
             pull, share, trust = (gather(some, order) for some in (effect * share, share, trust))
             credit = gather(cut_credit(pull, share, trust, runs.starts, runs.lengths), after)
-    hits, score = block.shortlist(cuts, credit)
-    pair, split = gather(owners(a_pair), hits), gather(after, hits) + 1
-    start, stop = runs.starts[pair], runs.lasts[pair] + 1
-    missing_at = np.full(len(hits), -1)
+    missing_at = np.full(len(runs.pairs), -1)
     if encoded.any_missing:
         place = (runs.codes == missing_code.repeat(runs.lengths)) * np.arange(1, len(keys) + 1)
-        missing_at += np.add.reduceat(place, runs.starts)[pair]
-    n_left, n_rows = cuts.left[-1, hits], block.nodes.sizes[cuts.node[hits]]
-    lists_first = lists_left(n_left, n_rows, missing_at >= 0, missing_at < split)
-    first, size = np.where(lists_first, [start, split - start], [split, stop - split])
-    rank = (split - start).astype(runs.codes.dtype)
-    block.nominate(cuts, hits, score, rank, rank, listed=(runs.codes, first, size))
+        missing_at += np.add.reduceat(place, runs.starts)
+    owner = owners(a_pair)
+    for part, cuts in runs.cuts(block, after, a_pair):
+        hits, score = block.shortlist(cuts, None if credit is None else credit[part])
+        pair, split = gather(owner[part], hits), gather(after[part], hits) + 1
+        start, stop, missing = runs.starts[pair], runs.lasts[pair] + 1, missing_at[pair]
+        n_left, n_rows = cuts.left[-1, hits], block.nodes.sizes[cuts.node[hits]]
+        lists_first = lists_left(n_left, n_rows, missing >= 0, missing < split)
+        first, size = np.where(lists_first, [start, split - start], [split, stop - split])
+        rank = (split - start).astype(runs.codes.dtype)
+        block.nominate(cuts, hits, score, rank, rank, listed=(runs.codes, first, size))

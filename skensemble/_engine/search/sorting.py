@@ -10,7 +10,7 @@ from skensemble._engine.encoding.columns import RankedColumns
 from skensemble._engine.search import tuning
 from skensemble._engine.search.block import Block
 from skensemble._engine.search.cuts import CutGrid, CutList, Cuts
-from skensemble._engine.search.piecewise import SortedRuns
+from skensemble._engine.search.piecewise import UnsummedRuns, search_unsummed
 from skensemble._engine.search.runs import Runs, search_runs, search_thresholds
 from skensemble._engine.segments import Array, gather, segment_cumsum, where
 
@@ -77,21 +77,13 @@ def _search_bulky(
     is_end: Array,
 ) -> None:
     """Search without holding all the words of all rows."""
-    encoded, runs = block.round.encoded, SortedRuns(block, codes, source, is_end)
+    encoded, runs = block.round.encoded, UnsummedRuns.of_rows(block, codes, source, is_end)
     has_levels = gather(encoded.is_categorical, block.columns)
-    by_level = block.by_pair(has_levels)
-    if not block.round.criterion.is_additive:
-        runs.search_whole(by_level, block.scorer)
-        runs.search_whole(~by_level, block.scorer.for_thresholds())
-    elif encoded.random:
-        runs.search_drawn()
+    search_unsummed(block, runs, block.by_pair(has_levels), by_level=True)
+    if running is None or encoded.random:
+        search_unsummed(block, runs, ~block.by_pair(has_levels), by_level=False)
     else:
-        runs.search_whole(by_level, block.scorer)
-        if running is None:
-            runs.search_ascending(~by_level)
-        else:
-            is_cut &= ~block.spread_pairs(has_levels)
-            _search_running(block, running, codes, source, is_cut)
+        _search_running(block, running, codes, source, is_cut & ~block.spread_pairs(has_levels))
 
 
 def _search_running(
