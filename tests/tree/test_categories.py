@@ -111,3 +111,19 @@ def test_copies_of_a_row_do_not_vouch_for_each_other():
     rng = np.random.default_rng(0)
     forest = make("RandomForestRegressor").fit(table(np.arange(500)), rng.normal(size=500))
     assert [tree.get_n_leaves() for tree in forest.estimators_] == [1] * 5
+
+
+@each(["RandomForestRegressor", "HistGradientBoostingRegressor"])
+@pytest.mark.parametrize("has_usual_level", [False, True])
+def test_ids_earn_nothing_beyond_the_group_that_they_reveal(name, has_usual_level):
+    rng = np.random.default_rng(0)
+    ids = rng.integers(0, 10**6 if has_usual_level else 1000, 6000)
+    group, x = ids % 2, rng.normal(size=6000)
+    X = table(ids * group if has_usual_level else ids, group=group, x=x)
+    y = 4 * group + 0.5 * x + rng.normal(size=6000)
+
+    def error(data):
+        model = make(name, 8, min_samples_leaf=20).fit(data[:3000], y[:3000])
+        return np.mean((model.predict(data[3000:]) - y[3000:]) ** 2)
+
+    assert error(X) < 1.04 * error(X.drop(columns="level"))

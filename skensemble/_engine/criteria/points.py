@@ -15,7 +15,7 @@ _CLASS_AXES = 8
 
 
 def target_points(criterion: Criterion, nodes: Selection) -> Array:
-    """Return new (axes, rows) floats. Each node has a unit that is safe to square."""
+    """Return new (axes, rows) floats. Each node may have an origin of its own."""
     if isinstance(criterion, ClassCriterion):
         points = _class_points(criterion.n_values)
         first, *others = criterion.unpack(nodes)[0]
@@ -28,7 +28,6 @@ def target_points(criterion: Criterion, nodes: Selection) -> Array:
     else:
         y = criterion.targets(nodes)
     y -= nodes.spread(gather(y, nodes.starts, 1))
-    y /= nodes.spread(nodes.sum(np.abs(y)).max(axis=0) + np.finfo(np.float64).tiny)
     return y
 
 
