@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from skensemble._engine.search.runs import Runs
 
 _POWER_STEPS = 3
+_CELLS_A_ROW = 4  # up to which counting levels is cheaper than sorting them
 _TINY = np.finfo(np.float64).tiny
 
 
@@ -75,18 +76,33 @@ class LevelJudge:
         if len(pull) > 1:  # of class shares, no direction has over twice the variance of an axis
             widest = np.clip(2 * by_axis.max(axis=0) / total, 1 / len(pull), 1)
 
-        codes = self._reader.read(np.broadcast_to(columns, (1, len(total))), nodes)[0]
+        level, rows, lengths = self._number_levels(nodes, np.broadcast_to(columns, len(total)))
+        squared_sum = sum(np.square(np.bincount(level, axis)) for axis in pull)
+        squares = np.bincount(level, squares[0] if len(squares) == 1 else squares.sum(axis=0))
+        variance = total / nodes.sizes
+        unit = variance.repeat(lengths)
+        sums = rows.astype(np.float64), squared_sum / unit, squares / unit
+        return Evidence(*sums, starts_of(lengths), lengths, variance, widest)
+
+    def _number_levels(self, nodes: Selection, columns: Array) -> tuple[Array, Array, Array]:
+        """Return each row's level among those present, each level's rows and each node's levels."""
+        codes, widths = self._reader.read(columns[None], nodes)[0], self._n_levels[columns] + 1
+        if widths.sum() <= _CELLS_A_ROW * len(codes):
+            first = starts_of(widths)
+            cell = nodes.spread(first) + codes
+            rows = np.bincount(cell)
+            filled = where(rows != 0)
+            number = np.empty(len(rows), np.intp)
+            number[filled] = np.arange(len(filled))
+            lengths = sizes_of(filled.searchsorted(first), len(filled))
+            return gather(number, cell), gather(rows, filled), lengths
         order = SegmentSorter(nodes.sizes).order(codes.astype(np.int64))
         codes, is_first = gather(codes, order), np.empty(len(order), bool)
         np.not_equal(codes[1:], codes[:-1], out=is_first[1:])
         is_first[nodes.starts] = True
-        first, lengths, level = where(is_first), nodes.sum(is_first), is_first.cumsum() - 1
-        squared_sum = sum(np.square(np.bincount(level, gather(axis, order))) for axis in pull)
-        squares = np.bincount(level, gather(squares.sum(axis=0), order))
-        rows, variance = sizes_of(first, len(order)) * 1.0, total / nodes.sizes
-        unit = variance.repeat(lengths)
-        sums = rows, squared_sum / unit, squares / unit
-        return Evidence(*sums, starts_of(lengths), lengths, variance, widest)
+        level = np.empty(len(order), np.intp)
+        level[order] = is_first.cumsum() - 1
+        return level, sizes_of(where(is_first), len(order)), nodes.sum(is_first)
 
 
 def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Array, Array]:
