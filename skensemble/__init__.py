@@ -7,6 +7,8 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from skensemble._moved import MovedModules
+
 if TYPE_CHECKING:
     from skensemble.ensemble import *  # noqa: F403
     from skensemble.interop import *  # noqa: F403
@@ -24,6 +26,8 @@ _EXPORTERS = ("tree", "ensemble", "interop", "persistence")
 _SUBMODULES = (*_EXPORTERS, "dask", "inspection", "losses")
 
 __version__ = "0.3.0"
+
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

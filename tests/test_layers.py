@@ -7,11 +7,23 @@ from pathlib import Path
 
 import pytest
 
+import skensemble
+
 ROOT = Path(__file__).parents[1]
 MODULES = sorted(path.relative_to(ROOT) for path in (ROOT / "skensemble").rglob("*.py"))
 
 # From the bottom. Everything else in the package is a tool that sits on top of these.
-LAYERS = ["_engine", "_losses", "_common", "tree", "ensemble"]
+LAYERS = [
+    "_moved",
+    "_engine",
+    "_compat",
+    "_losses",
+    "_input",
+    "_state",
+    "_estimator",
+    "tree",
+    "ensemble",
+]
 NOT_FOR_OUR_WORK = ("sklearn.tree", "sklearn.ensemble", "sklearn._loss")
 COMPILERS = {"numba", "cython", "Cython", "cffi", "ctypes", "jax"}
 
@@ -70,3 +82,24 @@ def test_the_engine_needs_only_numpy_and_scipy():
 def test_the_estimators_load_no_optional_package():
     loaded = packages_loaded_by("from skensemble import *")
     assert not loaded & {"dask", "distributed", "matplotlib", "polars", "skops", "tqdm"}
+
+
+@pytest.mark.parametrize("tool", ["inspection", "interop", "dask", "persistence"])
+def test_tools_reach_into_no_private_attribute_of_our_estimators(tool):
+    private = {
+        attribute
+        for name in skensemble.__all__
+        for base in getattr(getattr(skensemble, name), "__mro__", ())
+        if base.__module__.startswith("skensemble")
+        for attribute in vars(base)
+        if attribute.startswith("_") and not attribute.startswith("__")
+    }
+    used = {
+        f"{module}: {node.attr}"
+        for module in MODULES
+        if module.parts[1] == tool
+        for node in ast.walk(ast.parse((ROOT / module).read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr in private
+        if getattr(node.value, "id", None) not in ("self", "stock")
+    }
+    assert used == set()

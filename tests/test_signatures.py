@@ -9,7 +9,7 @@ import sklearn.ensemble
 import sklearn.tree
 
 import skensemble
-from skensemble._common.compat import SKLEARN_VERSION
+from skensemble._compat import SKLEARN_VERSION
 
 STOCK = {
     name: (module.__name__.replace("sklearn", "skensemble"), getattr(module, name))
@@ -88,4 +88,4 @@ def test_every_parameter_is_validated_and_documented(name):
     cls = getattr(skensemble, name)
     names = list(inspect.signature(cls).parameters)
     assert list(cls._parameter_constraints) == names
-    assert [each for each in names if f"\n{each} : " not in cls.__doc__] == []
+    assert [each for each in names if f"\n{each} : " not in inspect.getdoc(cls)] == []

@@ -1,33 +1,38 @@
 """The tree engine: arrays in, arrays out, on NumPy and SciPy alone.
 
-The path of the data is encode -> search -> grow -> assemble -> Tree -> predict.
+The path of the data is encode -> search -> grow -> assemble -> TreeEnsemble -> predict.
 """
 
+from skensemble._engine.core.task import Fit, LinearLeaves, Matrix, Rules, Sample, Target
+from skensemble._engine.core.tree import Tree
+from skensemble._engine.depthwise.forest import ForestPlan
+from skensemble._engine.depthwise.grow import batch_size, grow
+from skensemble._engine.depthwise.multiway import grow_multiway, inner_nodes
+from skensemble._engine.depthwise.prune import pruning_path
 from skensemble._engine.encoding.coarse import Coarse
 from skensemble._engine.encoding.columns import Columns, encode
-from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram import HistogramLearner
 from skensemble._engine.learners import ExactLearner
-from skensemble._engine.multiway import grow_multiway, inner_nodes
+from skensemble._engine.model import Model, TreeEnsemble
 from skensemble._engine.prediction.dependence import partial_dependence
 from skensemble._engine.prediction.predictor import Predictor
-from skensemble._engine.prune import pruning_path
-from skensemble._engine.task import Fit, LinearLeaves, Matrix, Rules, Sample, Target
-from skensemble._engine.tree import Tree
 
 __all__ = [
     "Coarse",
     "Columns",
     "ExactLearner",
     "Fit",
+    "ForestPlan",
     "HistogramLearner",
     "LinearLeaves",
     "Matrix",
+    "Model",
     "Predictor",
     "Rules",
     "Sample",
     "Target",
     "Tree",
+    "TreeEnsemble",
     "batch_size",
     "encode",
     "grow",

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from skensemble._engine.core.segments import Array
+from skensemble._engine.core.task import Fit, Matrix, Rules, Sample, Target
+from skensemble._engine.depthwise.grow import batch_size, grow
 from skensemble._engine.encoding.columns import Columns, encode
-from skensemble._engine.grow import batch_size, grow
 from skensemble._engine.histogram.exact import ShallowLearner, suits
 from skensemble._engine.prediction.predictor import Predictor
-from skensemble._engine.segments import Array
-from skensemble._engine.task import Fit, Matrix, Rules, Sample, Target
 
 # By depth, the trees of a round share their NumPy calls. That beats histograms up to this many
 # values for each tree after the second, and this many in all.
@@ -28,7 +28,7 @@ class ExactLearner:
         splitter: str = "best",
     ) -> None:
         self._X, self._n_levels, self._splitter = X, n_levels, splitter
-        self._rules, self._criterion, self._n_classes = rules, criterion, n_classes
+        self.rules, self._criterion, self._n_classes = rules, criterion, n_classes
         # With two classes, Gini impurity is twice the variance of the labels.
         self._is_gini = (
             criterion == "gini" and n_classes == (2,) and not rules.min_impurity_decrease
@@ -56,7 +56,7 @@ class ExactLearner:
 
     @cached_property
     def _shallow(self) -> ShallowLearner:
-        return ShallowLearner(self._X, self._n_levels, self._rules)
+        return ShallowLearner(self._X, self._n_levels, self.rules)
 
     @cached_property
     def _columns(self) -> Columns:
@@ -70,6 +70,6 @@ class ExactLearner:
             own = y[batch].reshape(-1, 1)
             target = Target(self._criterion, own, self._n_classes, stride=y.shape[1])
             samples = [Sample(int(seed), weight) for seed in seeds[batch]]
-            trees = grow(self._columns, target, samples, self._rules)
+            trees = grow(self._columns, target, samples, self.rules)
             fits += map(Fit, trees, Predictor(trees).leaves(self._X).T)
         return fits

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.segments import Array, narrowest, starts_of, where
-from skensemble._engine.tree import FIELDS, Tree, layers, read_only
+from skensemble._engine.core.segments import Array, narrowest, starts_of, where
+from skensemble._engine.core.tree import FIELDS, Tree, layers, read_only
 
 Packed = dict[str, Array]
 

@@ -58,7 +58,6 @@ class Pinball(Loss):
 
     level: float = 0.5
     interpolate: bool = False
-    rests_on_ties: bool = False  # Unused, but saved models have it.
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         return (raw - y) * self.derivatives(y, raw)[0]

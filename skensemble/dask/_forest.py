@@ -7,6 +7,8 @@ grows its share of the trees, in as many tasks as keep the workers busy.
 import math
 import warnings
 from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -17,20 +19,25 @@ from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 from sklearn.base import clone
 
-from skensemble._common.base import member_seeds, root_seed
-from skensemble._common.targets import class_weights
-from skensemble._engine.bags import Bags
+from skensemble._engine import TreeEnsemble
+from skensemble._estimator.seeds import member_seeds, root_seed
+from skensemble._input.targets import class_weights, multiply_weights
 from skensemble.dask._groups import make_groups
 from skensemble.dask._partitions import align_partitions
 from skensemble.dask._reader import Reader, Rows, Survey
-from skensemble.ensemble._bagged import bag_size
-from skensemble.ensemble._forest import (
+from skensemble.ensemble._bagged.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from skensemble.tree._outputs import multiply_weights, read_regression_target
+from skensemble.ensemble._bagged.growing import grow_forest
+from skensemble.ensemble._bagged.planning import (
+    balances_each_bag,
+    check_sampling,
+    describe_forest,
+    plan_forest,
+)
 
 Forest = TypeVar("Forest")
 
@@ -114,16 +121,15 @@ def fit_forest(
     grown = compute(*tasks)
 
     reader.schema.publish(forest)
-    forest.estimator_, forest.n_outputs_ = grown[0].estimator_, grown[0].n_outputs_
-    forest.estimators_ = [member for part in grown for member in part.estimators_]
-    if reader.classes is not None:
-        n_classes = [len(labels) for labels in reader.classes]
-        forest.classes_ = reader.classes if forest.n_outputs_ > 1 else reader.classes[0]
-        forest.n_classes_ = n_classes if forest.n_outputs_ > 1 else n_classes[0]
+    forest.model_ = model = reduce(TreeEnsemble.followed_by, grown)
+    n_outputs = model.trees[0].n_values if reader.classes is None else len(reader.classes)
+    describe_forest(forest, reader.classes, n_outputs)
     return forest
 
 
-def grow(reader: Reader, rows: Rows, seeds: np.ndarray, totals: list[np.ndarray] | None) -> Any:
+def grow(
+    reader: Reader, rows: Rows, seeds: np.ndarray, totals: list[np.ndarray] | None
+) -> TreeEnsemble:
     """A forest with one tree for each seed.
 
     `totals` holds the weight of each class in the whole data, unless these rows are the whole.
@@ -131,17 +137,14 @@ def grow(reader: Reader, rows: Rows, seeds: np.ndarray, totals: list[np.ndarray]
     matrix, target, weight = rows
     forest, classes = clone(reader.template), reader.classes
     reader.schema.publish(forest)
-    if classes is None:
-        read_regression_target(target, len(target), forest.criterion, weight)  # only to check it
-    elif not forest._balances_each_bag():
+    describe_forest(forest, classes, target.shape[1])
+    if classes is not None and not balances_each_bag(forest):
         weight = multiply_weights(
             weight, _class_factors(forest.class_weight, classes, rows, totals)
         )
-    size = bag_size(forest.max_samples, len(target), weight) if forest.bootstrap else None
-    bags = Bags(seeds, len(target), size, forest.bootstrap, weight, like_sklearn=True)
-    forest._grow(matrix, target, bags, classes, forest._bag_factors(classes, target))
-    del forest._bags  # Its row numbers mean nothing outside this group.
-    return forest
+    plan = plan_forest(forest, classes, target, weight, seeds.tolist())
+    model = grow_forest(matrix, reader.schema, plan, max_bins=forest.max_bins, n_jobs=1)
+    return replace(model, bags=())  # Their row numbers mean nothing outside this group.
 
 
 def _class_factors(
@@ -197,6 +200,5 @@ def _checked_copy(estimator: Any) -> Any:
     forest._validate_params()
     if forest.oob_score:
         raise ValueError("fit_forest cannot compute oob_score. Score the forest on held-out rows.")
-    if forest.max_samples is not None and not forest.bootstrap:
-        raise ValueError("max_samples cannot be set if bootstrap=False.")
+    check_sampling(forest)
     return forest

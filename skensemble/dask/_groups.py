@@ -7,8 +7,9 @@ import numpy as np
 from dask import delayed
 from scipy import sparse, stats
 
+from skensemble._input.targets import multiply_weights
 from skensemble.dask._reader import Reader, Rows, Survey, join
-from skensemble.tree._outputs import multiply_weights
+from skensemble.ensemble._bagged.planning import balances_each_bag
 
 # The tests look at this many of the fullest sparse columns, and fold levels into this many bins.
 _SPARSE_COLUMNS, _LEVEL_BINS = 200, 32
@@ -42,7 +43,7 @@ def make_groups(
         return groups, np.array([sizes[each].sum() for each in members])
 
     # The copies of a row share its weight, unless each bag's classes are balanced anyway.
-    copy_weight = 1.0 if rare and reader.template._balances_each_bag() else 1 / n_groups
+    copy_weight = 1.0 if rare and balances_each_bag(reader.template) else 1 / n_groups
     deal = delayed(_deal, nout=n_groups)
     starts = (sizes.cumsum() - sizes).tolist()
     hands = [

@@ -8,15 +8,19 @@ from dask import compute, delayed
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from skensemble._common import unseen
-from skensemble._common.columns import Column, ColumnError
-from skensemble._common.float32 import join_fragile
-from skensemble._common.frames import take
-from skensemble._common.kinds import infer
-from skensemble._common.notations import Notation, common_notation
-from skensemble._common.schema import Schema, pool_rule, read_training, with_counts
-from skensemble._common.targets import has_several_outputs, read_labels, read_values, read_weights
-from skensemble.ensemble._class_votes import recode
+from skensemble._input import unseen
+from skensemble._input.columns import Column, ColumnError
+from skensemble._input.float32 import join_fragile
+from skensemble._input.frames import take
+from skensemble._input.kinds import infer
+from skensemble._input.notations import Notation, common_notation
+from skensemble._input.schema import Schema, pool_rule, read_training, with_counts
+from skensemble._input.targets import (
+    has_several_outputs,
+    read_target,
+    read_weights,
+    recode,
+)
 
 # The rows that a survey samples: from one partition at most, from all together, and at least.
 _SAMPLE_ROWS, _ALL_SAMPLES_ROWS, _FEWEST_SAMPLE_ROWS = 1000, 100_000, 100
@@ -143,9 +147,7 @@ class Reader:
         return Rows(self.schema.read(self.template, X), target, weight)
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
-        if is_classifier(self.template):
-            return read_labels(y, n_rows, multi_output=has_several_outputs(y))
-        return None, read_values(y, n_rows, multi_output=has_several_outputs(y))
+        return read_target(self.template, y, n_rows, multi_output=has_several_outputs(y))
 
     def class_tables(self, surveys: list[Survey], weighted: bool = False) -> list[np.ndarray]:
         """For each output, the count or weight of each class as (n_partitions, n_classes)."""

@@ -1,26 +1,26 @@
 """Forests, bagging, boosting, voting and stacking."""
 
-from skensemble.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
-from skensemble.ensemble._bagging import BaggingClassifier, BaggingRegressor
-from skensemble.ensemble._embedding import RandomTreesEmbedding
-from skensemble.ensemble._forest import (
+from skensemble.ensemble._adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
+from skensemble.ensemble._bagged.bagging import BaggingClassifier, BaggingRegressor
+from skensemble.ensemble._bagged.embedding import RandomTreesEmbedding
+from skensemble.ensemble._bagged.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from skensemble.ensemble._gradient_boosting import (
+from skensemble.ensemble._bagged.isolation import IsolationForest
+from skensemble.ensemble._bagged.quantile import QuantileForestRegressor
+from skensemble.ensemble._gradient.exact import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
 )
-from skensemble.ensemble._hist_gradient_boosting import (
+from skensemble.ensemble._gradient.histogram import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
-from skensemble.ensemble._isolation import IsolationForest
-from skensemble.ensemble._quantile import QuantileForestRegressor
-from skensemble.ensemble._stacking import StackingClassifier, StackingRegressor
-from skensemble.ensemble._voting import VotingClassifier, VotingRegressor
+from skensemble.ensemble._meta.stacking import StackingClassifier, StackingRegressor
+from skensemble.ensemble._meta.voting import VotingClassifier, VotingRegressor
 
 __all__ = [
     "AdaBoostClassifier",

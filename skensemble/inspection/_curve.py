@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
-from skensemble._engine.segments import Array
+from skensemble._engine.core.segments import Array
+from skensemble._estimator.outputs import PerOutput, as_list
+from skensemble.ensemble._bagged.out_of_bag import OutOfBag
 from skensemble.inspection._models import read_training_rows
 from skensemble.tree._export.colors import require_matplotlib
-from skensemble.tree._outputs import PerOutput, as_list
 
 
 def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
@@ -56,12 +57,12 @@ def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
     >>> curve.error.shape, curve.strength > 0.8
     ((100,), True)
     """
-    data, target = read_training_rows(forest, X, y)
+    out_of_bag, data, target = read_training_rows(forest, X, y)
     classes = forest.classes_ if is_classifier(forest) else None
     width = target.shape[1] if classes is None else sum(map(len, as_list(classes)))
     total, n_votes, loss = np.zeros((len(target), width)), *np.zeros((2, len(target)))
-    error, n_rows = np.full(len(forest), np.nan), np.zeros(len(forest), np.intp)
-    for member, (rows, values) in enumerate(_counted_votes(forest, data)):
+    error, n_rows = np.full(len(out_of_bag.model), np.nan), np.zeros(len(out_of_bag.model), np.intp)
+    for member, (rows, values) in enumerate(_counted_votes(out_of_bag, data)):
         total[rows] += values
         n_votes[rows] += 1
         mean = total[rows] / n_votes[rows, None]
@@ -73,10 +74,10 @@ def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
         if n_rows[member]:
             error[member] = loss.sum() / n_rows[member]
 
-    curve = Bunch(n_estimators=np.arange(1, len(forest) + 1), error=error, n_rows=n_rows)
+    curve = Bunch(n_estimators=np.arange(1, len(out_of_bag.model) + 1), error=error, n_rows=n_rows)
     curve.metric = "mean squared error" if classes is None else "misclassification rate"
     if classes is not None:
-        figures = _strength_and_correlation(forest, data, target)
+        figures = _strength_and_correlation(out_of_bag, data, target)
         curve.strength, curve.correlation = figures if target.shape[1] > 1 else map(_one, figures)
     return curve
 
@@ -96,19 +97,19 @@ def _choices(fractions: Array, classes: PerOutput) -> Array:
     return np.stack([each.argmax(axis=-1) for each in np.split(fractions, edges, axis=-1)], axis=-1)
 
 
-def _counted_votes(forest: Any, data: Any) -> Iterator[tuple[Array, Array]]:
+def _counted_votes(out_of_bag: OutOfBag, data: Any) -> Iterator[tuple[Array, Array]]:
     """Yield each member's out-of-bag rows of positive weight, and its predictions for them."""
-    is_counted = forest._is_counted()
-    for rows, values in forest._oob_votes(data):
+    is_counted = out_of_bag.has_weight
+    for rows, values in out_of_bag.outputs(data):
         yield rows[is_counted[rows]], values[is_counted[rows]]
 
 
-def _strength_and_correlation(forest: Any, data: Any, codes: Array) -> tuple[Array, Array]:
+def _strength_and_correlation(out_of_bag: OutOfBag, data: Any, codes: Array) -> tuple[Array, Array]:
     """The estimates of the paper's appendix II for each output, from one vote a tree."""
-    classes = forest.classes_
+    classes = out_of_bag.ensemble.classes_
     every_row, outputs = np.arange(len(codes))[:, None], np.arange(codes.shape[1])
     votes = np.zeros((*codes.shape, max(map(len, as_list(classes))) + 1))
-    for rows, values in _counted_votes(forest, data):
+    for rows, values in _counted_votes(out_of_bag, data):
         votes[rows[:, None], outputs, _choices(values, classes)] += 1
     n_votes, correct = votes.sum(axis=2), votes[every_row, outputs, codes]
     votes[every_row, outputs, codes] = -1  # The spare last class is the rival of a lone one.
@@ -117,7 +118,7 @@ def _strength_and_correlation(forest: Any, data: Any, codes: Array) -> tuple[Arr
 
     # The rivals are known only now. A second pass saves keeping a vote for each row and tree.
     deviations = []
-    for rows, values in _counted_votes(forest, data):
+    for rows, values in _counted_votes(out_of_bag, data):
         if len(rows):
             choices = _choices(values, classes)
             raw_margin = (choices == codes[rows]).astype(np.float64) - (choices == rival[rows])

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine import Matrix
+from skensemble._engine.core.segments import Array, gather, where
 from skensemble._engine.prediction.walk import Walker, follow
-from skensemble._engine.segments import Array, gather, where
 
 _LANES = 1 << 15  # walked together, so that their arrays stay in the cache
 

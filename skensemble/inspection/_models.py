@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine import Predictor
-from skensemble.ensemble._bagged import BaggedEnsemble
-from skensemble.ensemble._out_of_bag import OutOfBagMixin
+from skensemble._engine import Predictor, TreeEnsemble
+from skensemble._estimator.base import read_rows
+from skensemble.ensemble._bagged.out_of_bag import OutOfBag
+from skensemble.ensemble._base import BaseEnsemble
 
 # Other rows would have to fill every leaf of this many trees just as the training rows did.
 _WITNESSES = 3
@@ -21,43 +22,50 @@ def unsupported(model: Any, parameter: str, wanted: str) -> TypeError:
     return TypeError(message)
 
 
-def check_own_trees(model: Any, parameter: str) -> None:
-    """Require a fitted forest, or bagging whose members are our trees."""
-    if not isinstance(model, BaggedEnsemble):
-        raise unsupported(model, parameter, "a forest or bagged trees")
-    model._check_fitted()
-    if model._schema is None:
+def is_bagged(estimator: Any) -> bool:
+    """Whether this is one of our forests, of any kind, or our bagging."""
+    return isinstance(estimator, BaseEnsemble) and hasattr(type(estimator), "estimators_samples_")
+
+
+def bagged_trees(forest: Any, parameter: str) -> TreeEnsemble:
+    """Return the model of a fitted forest, or of bagging whose members are our trees."""
+    if not is_bagged(forest):
+        raise unsupported(forest, parameter, "a forest or bagged trees")
+    if not isinstance(model := forest.model_, TreeEnsemble):
         raise TypeError(
             f"{parameter} must consist of skensemble's decision trees, but its members are "
-            f"{type(model.estimators_[0]).__name__}."
+            f"{type(model.members[0]).__name__}."
         )
+    return model
 
 
-def read_training_rows(forest: Any, X: Any, y: Any) -> tuple[Any, np.ndarray]:
-    """Return X and y as the fit saw them, if they give sound out-of-bag estimates."""
-    if not isinstance(forest, OutOfBagMixin):
+def read_training_rows(forest: Any, X: Any, y: Any) -> tuple[OutOfBag, Any, np.ndarray]:
+    """Return the forest's out-of-bag rows, and X and y as the fit saw them, if those are sound."""
+    if not is_bagged(forest) or not hasattr(forest, "oob_score"):
         raise unsupported(forest, "forest", "a supervised forest or bagging ensemble")
-    forest._check_oob(y)
-    data, target = forest._read(X), forest._oob_target(y)
+    out_of_bag = OutOfBag(forest)
+    if bias := out_of_bag.bias(target := out_of_bag.read_target(y)):
+        raise ValueError(bias)
+    data = read_rows(forest, X)
     if data.shape[0] != len(target):
         raise ValueError(f"X has {data.shape[0]} rows, but the model was fitted on {len(target)}.")
-    if not any(len(rows) for rows in forest._oob_rows()):
+    if not any((mask & out_of_bag.has_weight).any() for mask in out_of_bag.masks()):
         raise ValueError("No row is out of bag. Raise n_estimators or lower max_samples.")
-    if forest._schema is not None and not _fills_the_leaves(forest, data):
+    if isinstance(out_of_bag.model, TreeEnsemble) and not _fills_the_leaves(out_of_bag, data):
         raise ValueError(
             "X is not the training data: out-of-bag estimates need the training rows, in the "
             "same order."
         )
-    return data, target
+    return out_of_bag, data, target
 
 
-def _fills_the_leaves(forest: OutOfBagMixin, matrix: Any) -> bool:
+def _fills_the_leaves(out_of_bag: OutOfBag, matrix: Any) -> bool:
     """Whether the newest trees' bags, taken from `matrix`, give each leaf the rows that it had."""
-    trees, features = forest._member_trees(), forest._features()
-    masks = (each for each in enumerate(forest._oob_masks()) if each[1].any())
+    trees, columns = out_of_bag.model.trees, out_of_bag.model.columns
+    masks = (each for each in enumerate(out_of_bag.masks()) if each[1].any())
     for position, is_out in deque(masks, _WITNESSES):
         tree = trees[position]
-        leaves = Predictor([tree], features and [features[position]]).leaves(matrix)
+        leaves = Predictor([tree], columns and [columns[position]]).leaves(matrix)
         counts = np.bincount(leaves[~is_out, 0], minlength=tree.n_nodes)
         # A leaf may get more, because a tree's own class weights can drop rows of its bag.
         if (counts < tree.n_samples)[tree.is_leaf].any():

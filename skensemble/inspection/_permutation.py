@@ -12,13 +12,13 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import Bunch, check_random_state
 
-from skensemble._common.compat import validate_params
-from skensemble._common.params import integer
-from skensemble._common.targets import read_weights
-from skensemble._engine.segments import Array, first_of_each, gather, where
+from skensemble._compat import validate_params
+from skensemble._engine.core.segments import Array, first_of_each, gather, where
+from skensemble._estimator.parameters import integer
+from skensemble._input.targets import read_weights
 from skensemble.inspection._curve import is_misclassified
 from skensemble.inspection._lanes import Tracer, dense
-from skensemble.inspection._models import check_own_trees, read_training_rows
+from skensemble.inspection._models import bagged_trees, read_training_rows
 
 _LANES = 1 << 16  # rows x trees in a block, of which about a third are out of bag
 _CELLS = 1 << 20  # rows x features x values in a block
@@ -81,23 +81,22 @@ def oob_permutation_importance(
     >>> (result.importances_mean > 0.05).tolist()
     [False, False, True, True]
     """
-    check_own_trees(forest, "forest")
-    matrix, target = read_training_rows(forest, X, y)
+    model = bagged_trees(forest, "forest")
+    out_of_bag, matrix, target = read_training_rows(forest, X, y)
     matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
-    is_out = np.array([np.packbits(mask) for mask in forest._oob_masks()])
+    is_out = np.array([np.packbits(mask) for mask in out_of_bag.masks()])
     is_ever_out = np.unpackbits(np.bitwise_or.reduce(is_out), count=len(target)).view(bool)
-    rows = where(is_ever_out & forest._is_counted())
+    rows = where(is_ever_out & out_of_bag.has_weight)
     target, weight = target[rows], _shares(sample_weight, len(target), rows)
     random = check_random_state(random_state)
     donors = np.array([random.permutation(rows) for _ in range(n_repeats)])
 
-    trees = forest._member_trees()
-    tracer = Tracer(trees, forest._features())
-    values = np.concatenate([forest._node_values(tree) for tree in trees])
+    tracer = Tracer(model.trees, model.columns)
+    values = np.concatenate(list(map(model.node_values, model.trees)))
     values, loss = _loss(forest, values, target, weight)
     values = np.ascontiguousarray(values.T)
     importances = np.zeros((matrix.shape[1], n_repeats))
-    height = max(1, min(_LANES // len(trees), _CELLS // (matrix.shape[1] * len(values))))
+    height = max(1, min(_LANES // len(model), _CELLS // (matrix.shape[1] * len(values))))
     for first in range(0, len(rows), height):
         part = slice(first, first + height)
         own = rows[part]

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
-from skensemble.inspection._models import check_own_trees
-from skensemble.tree._outputs import public_sparse
+from skensemble._estimator.base import read_rows, row_mapper
+from skensemble._estimator.outputs import public_sparse
+from skensemble.inspection._models import bagged_trees
 
 
 def proximity(forest: Any, X: Any, Y: Any = None) -> Any:
@@ -35,20 +33,11 @@ def proximity(forest: Any, X: Any, Y: Any = None) -> Any:
     >>> proximity(forest, [[0], [1]], [[-5], [0], [7]]).toarray().tolist()
     [[1.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
     """
-    check_own_trees(forest, "forest")
-    leaves = _leaf_indicator(forest, X)
-    shared = leaves @ (leaves if Y is None else _leaf_indicator(forest, Y)).T
-    shared.data /= len(forest)
+    model = bagged_trees(forest, "forest")
+    map_rows = row_mapper(forest, model)
+    leaves = model.leaf_indicator(read_rows(forest, X), map_rows)
+    others = leaves if Y is None else model.leaf_indicator(read_rows(forest, Y), map_rows)
+    shared = leaves @ others.T
+    shared.data /= len(model)
     shared.sort_indices()
     return public_sparse(shared)
-
-
-def _leaf_indicator(forest: Any, X: Any) -> sparse.csr_array:
-    """Ones at each row's leaves, among the nodes of all trees."""
-    starts = np.cumsum([0] + [tree.n_nodes for tree in forest._member_trees()])
-    leaves = forest._by_rows(forest._predictor().leaves, forest._read(X)) + starts[:-1]
-    # scikit-learn's estimators take only 32-bit indices, which a product keeps where it can.
-    index = np.int32 if max(leaves.size, starts[-1]) < 2**31 else np.int64
-    row_starts = np.arange(0, leaves.size + 1, len(forest), dtype=index)
-    parts = np.ones(leaves.size), leaves.ravel().astype(index), row_starts
-    return sparse.csr_array(parts, shape=(len(leaves), starts[-1]))

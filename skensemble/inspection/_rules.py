@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skensemble._common.compat import validate_params
-from skensemble._common.params import integer
+from skensemble._compat import validate_params
+from skensemble._estimator.parameters import integer
 from skensemble.tree._export.text import read_class_names, read_feature_names
 from skensemble.tree._export.words import operand_text, printable
 from skensemble.tree._outline import Condition, Outline, outline_of

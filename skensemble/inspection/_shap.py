@@ -1,35 +1,24 @@
 """SHAP values of a model: read it as a constant plus a sum of trees, and explain those."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils import Bunch
-from sklearn.utils.validation import check_is_fitted
 
-from skensemble._engine import Matrix
-from skensemble._engine.segments import Array
-from skensemble.ensemble._bagging_base import BaseBagging
-from skensemble.ensemble._boosting import BaseBoosting
-from skensemble.ensemble._forest_base import SupervisedForest
-from skensemble.ensemble._isolation import IsolationForest, expected_depth
-from skensemble.ensemble._quantile import QuantileForestRegressor
+from skensemble._engine import TreeEnsemble
+from skensemble._engine.core.segments import Array
+from skensemble._estimator.base import read_rows
+from skensemble.ensemble._bagged.isolation import IsolationTrees, expected_depth
+from skensemble.ensemble._bagged.quantile import QuantileTrees
+from skensemble.ensemble._gradient.base import BaseBoosting
+from skensemble.ensemble._gradient.exact_base import init_scores
+from skensemble.ensemble._gradient.model import BoostedTrees
 from skensemble.inspection._lanes import Tracer
-from skensemble.inspection._models import check_own_trees, unsupported
+from skensemble.inspection._models import bagged_trees, is_bagged, unsupported
 from skensemble.inspection._tree_shap import tree_shap
 from skensemble.tree._classes import BaseDecisionTree
 from skensemble.tree._multiway import MultiwayTreeClassifier
-
-
-class _Sum(NamedTuple):
-    """A model's output on `matrix`: `start` plus the values of the leaves that a row reaches."""
-
-    matrix: Matrix
-    trees: Tracer
-    values: Array  # (all nodes, values)
-    first_output: Array  # for each tree, the output that its first value adds to
-    start: Array  # (outputs,) or (rows, outputs)
 
 
 def shap_values(model: Any, X: Any) -> Bunch:
@@ -66,12 +55,17 @@ def shap_values(model: Any, X: Any) -> Bunch:
     >>> result.base_values.round(6).tolist(), result.values.round(6).tolist()
     ([6.0], [[5.0, -1.0]])
     """
-    matrix, trees, values, first_output, start = _as_sum(model, X)
-    values, expected = tree_shap(trees, values, first_output, start.shape[-1], matrix)
+    trees: Any = _summed_trees(model)
+    matrix = read_rows(model, X)
+    values, first_output, start = _terms(trees)
+    if start is None:
+        start = init_scores(model, trees.loss, X)
+    tracer = Tracer(trees.trees, trees.columns)
+    values, expected = tree_shap(tracer, values, first_output, start.shape[-1], matrix)
     base_values = np.broadcast_to(start + expected, (len(values), len(expected))).copy()
-    if isinstance(model, IsolationForest) and model._schema.unpooled_columns:
+    if isinstance(trees, IsolationTrees) and trees.unseen_codes:
         # What unseen levels take off the path is in no tree, so their columns share it.
-        columns, is_unseen, factor = model._unseen_cells(matrix)
+        columns, (is_unseen, factor) = list(trees.unseen_codes), trees.unseen_cells(matrix)
         change = (base_values + values.sum(axis=1))[:, 0] * (factor - 1)
         values[:, columns, 0] += is_unseen * (change / np.fmax(is_unseen.sum(axis=1), 1))[:, None]
     if len(expected) == 1:
@@ -88,36 +82,37 @@ class _Explanation(Bunch):
         return self["values"]
 
 
-def _as_sum(model: Any, X: Any) -> _Sum:
-    if isinstance(model, BaseBoosting):
-        return _boosted_sum(model, X)
-    if isinstance(model, BaseDecisionTree | MultiwayTreeClassifier):
-        check_is_fitted(model)
-        matrix, trees, features = model._schema.read(model, X), [model._tree], None
-        values = model._tree.value
-    elif isinstance(model, QuantileForestRegressor):
-        raise TypeError("model cannot be a quantile forest: a quantile is not a sum over trees.")
-    elif isinstance(model, SupervisedForest | BaseBagging | IsolationForest):
-        check_own_trees(model, "model")
-        matrix, trees, features = model._read(X), model._member_trees(), model._features()
-        values = np.concatenate([model._node_values(tree) for tree in trees])
-        if isinstance(model, IsolationForest):  # Its trees give depths relative to this one.
-            values = values * expected_depth(model.max_samples_)
-    else:
-        raise unsupported(model, "model", "a decision tree, forest or gradient booster")
-    # A target's offset would cost digits. Class fractions stay, since their zeros save work.
-    start = np.zeros(values.shape[1]) if is_classifier(model) else values[0]
-    values = (values - start) / len(trees)
-    return _Sum(matrix, Tracer(trees, features), values, np.zeros(len(trees), np.intp), start)
-
-
-def _boosted_sum(model: Any, X: Any) -> _Sum:
-    matrix, trees = model._read(X), model._tree_list()
-    if model._baseline is None and not isinstance(model.init_, DummyClassifier | DummyRegressor):
+def _summed_trees(estimator: Any) -> TreeEnsemble:
+    """Return the estimator's model, if its output is a constant plus a sum over trees."""
+    if is_bagged(estimator) and not hasattr(estimator, "transform"):
+        if isinstance(model := bagged_trees(estimator, "model"), QuantileTrees):
+            raise TypeError(
+                "model cannot be a quantile forest: a quantile is not a sum over trees."
+            )
+        return model
+    if not isinstance(estimator, BaseBoosting | BaseDecisionTree | MultiwayTreeClassifier):
+        raise unsupported(estimator, "model", "a decision tree, forest or gradient booster")
+    is_started_elsewhere = (
+        isinstance(model := estimator.model_, BoostedTrees) and model.start is None
+    )
+    if is_started_elsewhere and not isinstance(estimator.init_, DummyClassifier | DummyRegressor):
         raise ValueError(
-            f"SHAP values cannot be computed with init={model.init!r}, whose share of each "
+            f"SHAP values cannot be computed with init={estimator.init!r}, whose share of each "
             "prediction is not in the trees."
         )
-    values = np.concatenate([tree.value for tree in trees]) * model._shrinkage
-    outputs = np.arange(len(trees)) % model.n_trees_per_iteration_
-    return _Sum(matrix, Tracer(trees, None), values, outputs, model._start_scores(X))
+    return model
+
+
+def _terms(model: TreeEnsemble) -> tuple[Array, Array, Any]:
+    """Return what all nodes add, the output at which each tree's values begin, and the constant."""
+    values, positions = (
+        np.concatenate(list(map(model.node_values, model.trees))),
+        np.arange(len(model)),
+    )
+    if isinstance(model, BoostedTrees):
+        return values * model.scale, positions % model.n_columns, model.start
+    if isinstance(model, IsolationTrees):  # Its trees give depths relative to this one.
+        values = values * expected_depth(model.bag_size)
+    # A target's offset would cost digits. Class fractions stay, since their zeros save work.
+    start = np.zeros(values.shape[1]) if model.n_classes else values[0]
+    return (values - start) / len(model), 0 * positions, start

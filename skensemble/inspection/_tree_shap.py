@@ -20,7 +20,7 @@ from scipy import sparse
 from scipy.special import roots_legendre
 
 from skensemble._engine import Matrix
-from skensemble._engine.segments import (
+from skensemble._engine.core.segments import (
     Array,
     chunks,
     first_of_each,

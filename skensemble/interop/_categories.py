@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._common.schema import Schema
 from skensemble._engine import Tree
+from skensemble._input.schema import Schema
 from skensemble.interop._pairs import Refusal
 from skensemble.tree._interop import column_title
 

@@ -9,13 +9,19 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from skensemble._common.schema import Schema
-from skensemble.ensemble._exact_base import BaseGradientBoosting
-from skensemble.ensemble._forest_base import BaseForest
-from skensemble.ensemble._hist_base import BaseHistGradientBoosting
-from skensemble.ensemble._isolation import IsolationForest
+from skensemble._engine import Tree, TreeEnsemble
+from skensemble._input.schema import Schema
+from skensemble.ensemble._adaboost.base import BaseAdaBoost
+from skensemble.ensemble._adaboost.model import WeightedTrees
+from skensemble.ensemble._bagged.forest_base import BaseForest
+from skensemble.ensemble._bagged.isolation import IsolationForest, IsolationTrees
+from skensemble.ensemble._gradient.base import loss_of
+from skensemble.ensemble._gradient.exact_base import BaseGradientBoosting
+from skensemble.ensemble._gradient.histogram_base import BaseHistGradientBoosting
+from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._members import tree_parameters
 from skensemble.interop._categories import stock_schema
-from skensemble.interop._histogram import fill_own_histogram
+from skensemble.interop._histogram import own_histogram
 from skensemble.interop._nodes import engine_tree
 from skensemble.interop._pairs import (
     CONVERTIBLE,
@@ -74,69 +80,79 @@ def from_sklearn(model: Any) -> Any:
 
 def _convert(stock: Any) -> Any:
     schema = stock_schema(stock)
-    model = _shell(stock, schema)
-    if is_own_tree(model):
-        model._tree = engine_tree(stock.tree_, schema.n_levels)
-        return model
-    if isinstance(model, BaseHistGradientBoosting):
-        fill_own_histogram(model, stock)
-        return model
+    if is_own_tree(ours := _shell(stock, schema)):
+        return _with_tree(ours, engine_tree(stock.tree_, schema.n_levels))
+    if isinstance(ours, BaseHistGradientBoosting):
+        ours.model_ = _boosted(ours, *own_histogram(stock, schema))
+        return ours
 
-    model.estimators_ = _members(model, stock)
-    if isinstance(model, BaseGradientBoosting):
-        _finish_gradient_boosting(model, stock)
-    elif isinstance(model, BaseForest):
-        model.estimator_ = model._template()
-    else:
-        model.estimator_ = unfitted_counterpart(stock.estimator_, OURS_OF)
-    if "estimators_features_" in vars(model):
-        # No draw of ours has this seed, so the members' rows stay unknown after a warm start.
-        model._seeds = [-1] * len(model.estimators_)
-    if isinstance(model, IsolationForest):
-        _finish_isolation(model)
-    return model
+    ours.estimators_ = members = _members(ours, stock)
+    trees = tuple(member.model_.trees[0] for member in members)
+    if isinstance(ours, BaseGradientBoosting):
+        _finish_gradient_boosting(ours, stock, trees)
+        return ours
+    ours.estimator_ = unfitted_counterpart(stock.estimator_, OURS_OF)
+    if isinstance(ours, BaseForest):
+        ours.estimator_.set_params(**tree_parameters(type(ours.estimator_), ours))
+    features = vars(ours).get("estimators_features_")
+    model = TreeEnsemble(
+        trees,
+        n_features=schema.n_features,
+        n_classes=members[0].model_.n_classes,
+        features=features and tuple(features),
+        seeds=(-1,) * len(trees),  # No draw of ours has this seed, so the bags stay unknown.
+    )
+    if isinstance(ours, IsolationForest):
+        model = model.recast(IsolationTrees, bag_size=ours.max_samples_)
+    elif isinstance(ours, BaseAdaBoost):
+        model = model.recast(WeightedTrees, voting="hard")  # It reads its weights when it is used.
+    ours.model_ = model
+    return ours
 
 
 def _shell(stock: Any, schema: Schema) -> Any:
-    model = counterpart(stock, OURS_OF)
-    model._cache = {}
-    schema.publish(model)
-    return model
+    ours = counterpart(stock, OURS_OF)
+    schema.publish(ours)
+    return ours
 
 
-def _members(model: Any, stock: Any) -> list[Any]:
-    shared = replace(model._schema, names=None)
-    features = vars(model).get("estimators_features_")
-    members = []
+def _with_tree(ours: Any, tree: Tree, member_of: str | None = None) -> Any:
+    n_classes = tuple(np.ravel(ours.n_classes_).tolist()) if is_classifier(ours) else None
+    shape = {"n_features": ours.n_features_in_, "n_classes": n_classes}
+    ours.model_ = TreeEnsemble((tree,), **shape, member_of=member_of)
+    return ours
+
+
+def _members(ours: Any, stock: Any) -> list[Any]:
+    shared, features = replace(ours.schema_, names=None), vars(ours).get("estimators_features_")
+    is_boosted, members = isinstance(ours, BaseGradientBoosting), []
     for position, source in enumerate(tree_members(stock, OURS_OF)):
         if getattr(source, "_preprocessor", None) is not None:
             raise Refusal("each of its members encodes categories in its own way")
-        n_classes = getattr(source, "n_classes_", 0)
-        is_classifying = is_classifier(stock) and not isinstance(model, BaseGradientBoosting)
-        if not np.array_equal(n_classes, stock.n_classes_ if is_classifying else 0):
+        n_classes = stock.n_classes_ if is_classifier(stock) and not is_boosted else 0
+        if not np.array_equal(getattr(source, "n_classes_", 0), n_classes):
             raise Refusal("one of its members has other classes than the ensemble")
         schema = shared if features is None else shared.select(features[position])
-        member = _shell(source, schema)
-        member._tree = engine_tree(source.tree_, schema.n_levels)
+        member, tree = _shell(source, schema), engine_tree(source.tree_, schema.n_levels)
+        if isinstance(ours, IsolationForest):
+            # A tree's score is relative to the weight at its root, which sample weights scale.
+            tree = tree.replace(weight=tree.weight / tree.weight[0] * ours.max_samples_)
         if not isinstance(member.random_state, Integral):
             member.random_state = None
-        members.append(member)
+        members.append(_with_tree(member, tree, "boosting" if is_boosted else None))
     return members
 
 
-def _finish_gradient_boosting(model: Any, stock: Any) -> None:
-    members = np.fromiter(model.estimators_, object, len(model.estimators_))
-    for member in members:
-        member._is_boosted = True
-    model.estimators_ = members.reshape(stock.estimators_.shape)
-    model.init_ = _convert(stock.init_) if type(stock.init_) in OURS_OF else deepcopy(stock.init_)
-    model._loss, model._baseline = model._make_loss(), None
+def _boosted(ours: Any, trees: tuple[Tree, ...], start: np.ndarray | None) -> BoostedTrees:
+    shape = {"n_features": ours.n_features_in_, "n_columns": ours.n_trees_per_iteration_}
+    return BoostedTrees(trees, **shape, loss=loss_of(ours), start=start)
+
+
+def _finish_gradient_boosting(ours: Any, stock: Any, trees: tuple[Tree, ...]) -> None:
+    members = np.fromiter(ours.estimators_, object, len(trees))
+    ours.estimators_, ours.validation_score_ = members.reshape(stock.estimators_.shape), np.zeros(0)
+    ours.init_ = _convert(stock.init_) if type(stock.init_) in OURS_OF else deepcopy(stock.init_)
+    start = None
     if stock.init is None or isinstance(stock.init, str):
-        model._baseline = stock._raw_predict_init(np.zeros((1, stock.n_features_in_)))[0]
-
-
-def _finish_isolation(model: Any) -> None:
-    # A tree's score is relative to the weight at its root, which sample weights have scaled.
-    for member in model.estimators_:
-        weight = member._tree.weight
-        member._tree = member._tree.replace(weight=weight / weight[0] * model.max_samples_)
+        start = stock._raw_predict_init(np.zeros((1, stock.n_features_in_)))[0]
+    ours.model_ = _boosted(ours, trees, start)

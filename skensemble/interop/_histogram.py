@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
-from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
-from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
-from skensemble._common.schema import Schema
+from skensemble._compat import private_name
 from skensemble._engine import Tree
+from skensemble._input.schema import Schema
 from skensemble.interop._categories import (
     attach_encoder,
     needs_encoder,
@@ -27,7 +25,7 @@ _SAME_LINK = {"huber": "squared_error", "tweedie": "poisson"}
 
 def fill_stock_histogram(stock: Any, model: Any) -> None:
     """Give a stock estimator the private state that it predicts with, and that tools read."""
-    schema, trees = model._schema, model._tree_list()
+    schema, trees, n_columns = model.schema_, model.model_.trees, model.model_.n_columns
     stock.loss = _SAME_LINK.get(_loss_name(model), model.loss)
     stock._loss = stock._get_loss(sample_weight=None)
     if is_classifier(model) and len(model.classes_) < 2:
@@ -38,31 +36,29 @@ def fill_stock_histogram(stock: Any, model: Any) -> None:
     if n_levels.any():
         attach_encoder(stock, schema, trees, _MOST_LEVELS)
     columns = _stock_columns(n_levels)
-    stock._bin_mapper = mapper = _BinMapper()
+    stock._bin_mapper = mapper = _stock("binning", "_BinMapper")()
     mapper.is_categorical_ = (n_levels[columns] > 0).astype(np.uint8)
     mapper.bin_thresholds_ = [np.arange(count, dtype=np.float64) for count in n_levels[columns]]
 
     positions = columns.argsort()
-    stock._predictors = [
-        [_predictor(with_sorted_levels(tree, schema), positions) for tree in one_round]
-        for one_round in model._trees
-    ]
-    stock._baseline_prediction = model._baseline[None].copy()
+    nodes = [_predictor(with_sorted_levels(tree, schema), positions) for tree in trees]
+    stock._predictors = [nodes[at : at + n_columns] for at in range(0, len(nodes), n_columns)]
+    stock._baseline_prediction = model.model_.start[None].copy()
     stock._n_features = schema.n_features
     if any((tree.weight != tree.n_samples).any() for tree in trees):
         # Its partial dependence would take counts for weights, and this makes it say so.
         stock._fitted_with_sw = True
 
 
-def fill_own_histogram(model: Any, stock: Any) -> None:
-    """Give our estimator, whose schema is set, the stock one's trees."""
+def own_histogram(stock: Any, schema: Schema) -> tuple[tuple[Tree, ...], np.ndarray]:
+    """Return the trees and the start value of a stock estimator."""
     _loss_name(stock)
-    model._loss = model._make_loss()
-    model._baseline = stock._baseline_prediction.ravel().astype(np.float64)
-    model._trees = [
-        [_engine_tree(predictor, model._schema) for predictor in one_round]
-        for one_round in stock._predictors
-    ]
+    trees = (_engine_tree(each, schema) for one_round in stock._predictors for each in one_round)
+    return tuple(trees), stock._baseline_prediction.ravel().astype(np.float64)
+
+
+def _stock(module: str, name: str) -> Any:
+    return private_name(f"ensemble._hist_gradient_boosting.{module}", name)
 
 
 def _loss_name(model: Any) -> str:
@@ -77,7 +73,7 @@ def _stock_columns(n_levels: np.ndarray) -> np.ndarray:
 
 
 def _predictor(tree: Tree, positions: np.ndarray) -> Any:
-    nodes = np.zeros(tree.n_nodes, PREDICTOR_RECORD_DTYPE)
+    nodes = np.zeros(tree.n_nodes, _stock("common", "PREDICTOR_RECORD_DTYPE"))
     nodes["value"], nodes["count"] = tree.value[:, 0], tree.n_samples
     nodes["depth"], nodes["is_leaf"], nodes["gain"] = tree.depths(), tree.is_leaf, -1
     branches, left = tree.branches()
@@ -95,7 +91,7 @@ def _predictor(tree: Tree, positions: np.ndarray) -> Any:
     nodes["is_categorical"] = by_level
     nodes["bitset_idx"][by_level] = np.arange(by_level.sum())
     bitsets = level_bitsets(tree)[by_level]
-    return TreePredictor(nodes, bitsets, bitsets.copy())
+    return _stock("predictor", "TreePredictor")(nodes, bitsets, bitsets.copy())
 
 
 def _engine_tree(predictor: Any, schema: Schema) -> Tree:

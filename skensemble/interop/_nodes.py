@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skensemble._engine import Tree
-from skensemble._engine.tree import read_only
+from skensemble._engine.core.tree import read_only
 
 # (nodes, n_levels) -> (len(nodes), n_levels): whether each level goes left at each node
 LevelRouter = Callable[[np.ndarray, int], np.ndarray]

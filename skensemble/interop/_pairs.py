@@ -7,30 +7,14 @@ from typing import Any
 
 from sklearn.base import clone
 
-from skensemble.ensemble import (
-    _adaboost,
-    _bagging,
-    _forest,
-    _gradient_boosting,
-    _hist_gradient_boosting,
-    _isolation,
-)
-from skensemble.tree import _classes
-from skensemble.tree._interop import stock_class
+from skensemble import ensemble
+from skensemble._compat import stock_class
+from skensemble.tree._classes import OWN_TREES
 
-_FAMILIES = (
-    (_classes, "DecisionTree"),
-    (_classes, "ExtraTree"),
-    (_forest, "RandomForest"),
-    (_forest, "ExtraTrees"),
-    (_bagging, "Bagging"),
-    (_adaboost, "AdaBoost"),
-    (_gradient_boosting, "GradientBoosting"),
-    (_hist_gradient_boosting, "HistGradientBoosting"),
-)
-_CLASSES = [_isolation.IsolationForest] + [
-    getattr(module, family + task)
-    for module, family in _FAMILIES
+_FAMILIES = "RandomForest ExtraTrees Bagging AdaBoost GradientBoosting HistGradientBoosting"
+_CLASSES = [*OWN_TREES, ensemble.IsolationForest] + [
+    getattr(ensemble, family + task)
+    for family in _FAMILIES.split()
     for task in ("Classifier", "Regressor")
 ]
 
@@ -40,7 +24,7 @@ OURS_OF: dict[type, Any] = {stock: ours for ours, stock in STOCK_OF.items()}
 CONVERTIBLE = "trees, forests, bagging, isolation forests, AdaBoost and gradient boosting"
 
 # Fitted attributes that each side has in a form of its own.
-_REBUILT = {"tree_", "estimators_", "estimator_", "init_", "is_categorical_"}
+_REBUILT = {"tree_", "estimators_", "estimator_", "init_", "is_categorical_", "model_", "schema_"}
 
 
 class Refusal(Exception):
@@ -85,7 +69,7 @@ def tree_members(model: Any, pairs: dict[type, Any]) -> list[Any]:
     members = model.estimators_
     members = members if isinstance(members, list) else members.ravel().tolist()
     for cls in set(map(type, members)):
-        if cls not in pairs or not {cls, pairs[cls]} & set(_classes._OWN_TREES):
+        if cls not in pairs or not {cls, pairs[cls]} & set(OWN_TREES):
             raise Refusal(f"one of its members is a {cls.__module__}.{cls.__name__}")
     if not members:
         raise Refusal("it has no members")

@@ -4,18 +4,17 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble._iforest import _average_path_length
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skensemble._common.schema import Schema
-from skensemble._engine import Tree
-from skensemble.ensemble._adaboost_base import BaseAdaBoost
-from skensemble.ensemble._class_votes import node_votes
-from skensemble.ensemble._exact_base import BaseGradientBoosting
-from skensemble.ensemble._forest_base import BaseForest
-from skensemble.ensemble._hist_base import BaseHistGradientBoosting
-from skensemble.ensemble._isolation import IsolationForest
+from skensemble._compat import private_name
+from skensemble._engine import Tree, TreeEnsemble
+from skensemble._input.schema import Schema
+from skensemble.ensemble._adaboost.base import BaseAdaBoost
+from skensemble.ensemble._bagged.forest_base import BaseForest
+from skensemble.ensemble._bagged.isolation import IsolationForest
+from skensemble.ensemble._gradient.exact_base import BaseGradientBoosting
+from skensemble.ensemble._gradient.histogram_base import BaseHistGradientBoosting
 from skensemble.interop._categories import (
     attach_encoder,
     check_kinds,
@@ -35,12 +34,11 @@ from skensemble.interop._pairs import (
 )
 from skensemble.tree._classes import is_own_tree
 from skensemble.tree._interop import (
-    STOCK_HAS_CATEGORIES,
-    StockTree,
     class_counts,
     column_title,
     float32_obstacle,
     split_columns,
+    stock_has_categories,
     stock_tree,
 )
 
@@ -106,23 +104,22 @@ def to_sklearn(model: Any) -> Any:
 def _convert(model: Any) -> Any:
     stock = counterpart(model, STOCK_OF)
     if isinstance(model, BaseHistGradientBoosting):
-        check_kinds(model._schema)
+        check_kinds(model.schema_)
         fill_stock_histogram(stock, model)
         return stock
 
     members = [model] if is_own_tree(model) else tree_members(model, STOCK_OF)
-    schema = vars(model).get("_schema")
-    if schema is None:
+    if not isinstance(model.model_, TreeEnsemble):
         raise Refusal("each of its members was fitted on its own, and reads the table in its way")
+    schema, trees = model.schema_, model.model_.plain_trees()
     check_kinds(schema)
-    trees = _trees_over_all_columns(model, members)
     for tree in trees:
         if reason := float32_obstacle(tree, schema):
             raise Refusal(reason)
     encoded = _set_encoding(stock, model, trees)
 
     if is_own_tree(model):
-        _set_nodes(stock, model, model._tree, encoded)
+        _set_nodes(stock, model, trees[0], encoded)
         _check_gaps(stock, stock, trees, schema)
         return stock
     stock.estimators_ = [_stock_member(member, model, encoded) for member in members]
@@ -141,18 +138,10 @@ def _convert(model: Any) -> Any:
     return stock
 
 
-def _trees_over_all_columns(model: Any, members: list[Any]) -> list[Tree]:
-    trees = [member._tree for member in members]
-    if "estimators_features_" not in vars(model):
-        return trees
-    pairs = zip(trees, model._member_features(), strict=True)
-    return [tree.replace(feature=np.asarray(columns)[tree.feature]) for tree, columns in pairs]
-
-
 def _set_encoding(stock: Any, model: Any, trees: list[Tree]) -> _Encoding | None:
     """Set how the stock model reads categories. Return None if it encodes none."""
-    schema = model._schema
-    takes_categories = STOCK_HAS_CATEGORIES and hasattr(stock, "categorical_features")
+    schema = model.schema_
+    takes_categories = stock_has_categories() and hasattr(stock, "categorical_features")
     if takes_categories:
         _set_plain(stock)
     if not needs_encoder(schema, trees):
@@ -176,15 +165,15 @@ def _set_plain(stock: Any) -> None:
 
 
 def _stock_member(member: Any, ensemble: Any, encoded: _Encoding | None) -> Any:
-    stock, tree = counterpart(member, STOCK_OF), member._tree
+    stock, tree = counterpart(member, STOCK_OF), member.model_.trees[0]
     # The stock ensembles hand their members arrays, with the categories already encoded.
     vars(stock).pop("feature_names_in_", None)
-    if STOCK_HAS_CATEGORIES:
+    if stock_has_categories():
         _set_plain(stock)
     if encoded is not None:
         stock.categorical_features = stock.is_categorical_ = encoded[1] > 0
     if getattr(ensemble, "voting", None) == "hard":
-        tree = tree.replace(value=node_votes(tree, ensemble.classes_, "hard"))
+        tree = tree.replace(value=ensemble.model_.node_values(tree))
     _set_nodes(stock, member, tree, encoded)
     return stock
 
@@ -193,7 +182,7 @@ def _set_nodes(stock: Any, estimator: Any, tree: Tree, encoded: _Encoding | None
     n_levels = np.zeros(estimator.n_features_in_, np.intp)
     if encoded is not None:
         tree, n_levels = with_sorted_levels(tree, encoded[0]), encoded[1]
-    stock.tree_ = stock_tree(tree, n_levels, class_counts(estimator), StockTree)
+    stock.tree_ = stock_tree(tree, n_levels, class_counts(estimator.model_))
 
 
 def _check_gaps(stock: Any, stock_member: Any, trees: list[Tree], schema: Schema) -> None:
@@ -216,6 +205,7 @@ def _finish_gradient_boosting(stock: Any, model: Any) -> None:
     stock.estimators_ = members.reshape(model.estimators_.shape)
     stock.init_ = _convert(model.init_) if type(model.init_) in STOCK_OF else deepcopy(model.init_)
     stock._loss = stock._get_loss(sample_weight=None)
+    del stock.validation_score_
     stock._rng = check_random_state(stock.random_state)
 
 
@@ -229,5 +219,6 @@ def _finish_isolation(stock: Any, trees: list[Tree]) -> None:
     if any(member.n_features_in_ != stock._max_features for member in stock.estimators_):
         raise Refusal("its trees were grown on different numbers of columns")
     nodes = [member.tree_ for member in stock.estimators_]
-    stock._average_path_length_per_tree = [_average_path_length(t.n_node_samples) for t in nodes]
+    average_path_length = private_name("ensemble._iforest", "_average_path_length")
+    stock._average_path_length_per_tree = [average_path_length(t.n_node_samples) for t in nodes]
     stock._decision_path_lengths = [t.compute_node_depths() for t in nodes]

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from skensemble._common.state import Encoder
-from skensemble._common.state.decode import NewerStateError, read_document
+from skensemble._state import Encoder
+from skensemble._state.decode import NewerStateError, read_document
 from skensemble.persistence._archive import Archive, read_archive, write_archive
 from skensemble.persistence._checks import CheckingDecoder
 from skensemble.persistence._foreign import ForeignError, dump_foreign, load_foreign

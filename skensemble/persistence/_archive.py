@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from skensemble._common.state.encode import PLAIN_KINDS
+from skensemble._state.encode import PLAIN_KINDS
 from skensemble.persistence._budget import Budget
 
 _DOCUMENT, _SKOPS = "skensemble", "skops"

@@ -2,18 +2,21 @@
 
 import math
 from collections import Counter
-from itertools import chain, repeat
+from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from skensemble._common.schema import Schema
-from skensemble._common.state import Decoder, State
-from skensemble._engine.segments import owners
+from skensemble._engine import Model, TreeEnsemble
+from skensemble._engine.core.segments import owners
+from skensemble._engine.core.tree import FIELDS, Tree
 from skensemble._engine.storage import Store
-from skensemble._engine.tree import FIELDS, Tree
+from skensemble._estimator.base import FITTED_ATTRIBUTES
+from skensemble._estimator.outputs import as_list
+from skensemble._input.schema import Schema
+from skensemble._state import Decoder, State
 from skensemble.persistence._budget import Budget
-from skensemble.tree._outputs import as_list
 
 _INDICES = ("sizes", "step", "feature", "n_samples", "level_node", "level", "row")
 _NODE_FIELDS = [name for name in FIELDS if not name.startswith(("level", "depth", "value"))]
@@ -41,6 +44,7 @@ class CheckingDecoder(Decoder):
         budget: Budget,
     ) -> None:
         super().__init__(State(document, arrays, foreign))
+        self._checked: dict[int, Model] = {}
         self._max_bytes, self._spent = max_bytes, 0
         self._budget, self._n_placed = budget, Counter[int]()
 
@@ -108,11 +112,15 @@ class CheckingDecoder(Decoder):
             # Data must not take the place of a method, nor plant an entry in a cache.
             shadowed = getattr(kind, name, None)
             is_reserved = name.startswith(("__", "_cache")) or hasattr(type(shadowed), "__get__")
+            is_reserved &= name not in FITTED_ATTRIBUTES
             _require(not is_reserved, f"{kind.__name__} cannot have an attribute {name!r}.")
         instance = super().instance(kind, attributes)
         if kind is Schema:
             _check_schema(instance)
-        elif {"_schema", "_tree", "_trees"} & attributes.keys():
+        model = attributes.get("model_", instance)  # A migration may have made it.
+        if isinstance(model, Model) and id(model) not in self._checked:
+            self._checked[id(model)] = _check_model(model)
+        if {"schema_", "model_"} & attributes.keys():
             _check_fit(attributes)
         return instance
 
@@ -213,30 +221,43 @@ def _check_schema(schema: Schema) -> None:
 
 
 def _check_fit(attributes: dict[str, Any]) -> None:
-    """The trees split on columns that exist, and have a value for each class or output."""
-    schema = attributes["_schema"]
-    _require(type(schema) is Schema, "A fitted model lacks the description of its columns.")
-    n_features = schema.n_features
-    _require(attributes["n_features_in_"] == n_features, "n_features_in_ is inconsistent.")
-    trees = chain.from_iterable(attributes.get("_trees", []))
-    if "_tree" in attributes:
-        trees = chain(trees, [tree := attributes["_tree"]])
-        if "classes_" in attributes:
-            width = sum(map(len, as_list(attributes["classes_"])))
-            _require(tree.n_values == width, "A tree does not have a value for each class.")
-    for tree in trees:
-        _require(isinstance(tree, Tree), "Something else stands in the place of a tree.")
-        _require(tree.feature.max() < n_features, "A tree's feature is out of range.")
-
+    """The model goes with the estimator's columns, classes and members."""
+    model = attributes["model_"]
+    _require(isinstance(model, Model), "A fitted estimator lacks its model.")
     members = attributes.get("estimators_", [])
     members = members.ravel() if isinstance(members, np.ndarray) else members
-    views = attributes.get("estimators_features_", repeat(range(n_features)))
-    for member, view in zip(members, views, strict=False):
-        _require(hasattr(member, "fit"), "A member is not an estimator.")
-        if "estimators_features_" in attributes:
-            _require(
-                view.dtype.kind in "iu" and 0 <= view.min() <= view.max() < n_features,
-                "A member's columns are out of range.",
-            )
-        if hasattr(member, "_tree"):
-            _require(member._tree.feature.max() < len(view), "A tree's feature is out of range.")
+    _require(all(hasattr(each, "fit") for each in members), "A member is not an estimator.")
+    _check_columns(attributes.get("estimators_features_", ()), model.n_features)
+    if not isinstance(model, TreeEnsemble):
+        return
+    schema = attributes["schema_"]
+    _require(type(schema) is Schema, "A fitted model lacks the description of its columns.")
+    widths = {attributes["n_features_in_"], schema.n_features, model.n_features}
+    _require(len(widths) == 1, "n_features_in_ is inconsistent.")
+    if model.n_classes is not None:
+        n_classes = tuple(map(len, as_list(attributes["classes_"])))
+        _require(model.n_classes == n_classes, "A tree does not have a value for each class.")
+    if len(members):  # These take the place of the model's trees if they differ.
+        trees = tuple(each.model_.trees[0] for each in members)
+        features = attributes.get("estimators_features_")
+        if trees != model.trees or features is not None:
+            _check_model(replace(model, trees=trees, features=features and features[: len(trees)]))
+
+
+def _check_model(model: Model) -> Model:
+    """The trees split on columns that exist, and have a value for each class."""
+    _check_columns(model.features or (), model.n_features)
+    if isinstance(model, TreeEnsemble):
+        widths = map(len, model.features) if model.features else repeat(model.n_features)
+        for tree, width in zip(model.trees, widths, strict=model.features is not None):
+            _require(isinstance(tree, Tree), "Something else stands in the place of a tree.")
+            _require(tree.feature.max() < width, "A tree's feature is out of range.")
+            has_values = model.n_classes is None or tree.n_values == sum(model.n_classes)
+            _require(has_values, "A tree does not have a value for each class.")
+    return model
+
+
+def _check_columns(features: Any, n_features: int) -> None:
+    for own in features:
+        is_within = own.dtype.kind in "iu" and 0 <= own.min() <= own.max() < n_features
+        _require(is_within, "A member's columns are out of range.")

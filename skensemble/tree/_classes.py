@@ -1,7 +1,6 @@
-"""Single decision trees: the estimators around one engine `Tree`."""
+"""Single decision trees."""
 
-from abc import ABCMeta, abstractmethod
-from dataclasses import dataclass
+from abc import ABCMeta
 from typing import Any, Self
 
 import numpy as np
@@ -10,37 +9,33 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, clon
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from skensemble._common.attributes import CLASSES_PER_OUTPUT, Attribute, attributes
-from skensemble._common.base import atomic_fit, root_seed
-from skensemble._common.params import parameters
-from skensemble._common.schema import read_training
-from skensemble._common.targets import class_weights, read_labels, read_weights
-from skensemble._engine import Sample, Target, encode, grow, partial_dependence, pruning_path
-from skensemble._engine.bags import count_rows
-from skensemble.tree._base import OneTree
-from skensemble.tree._interop import passes_for_stock, public_tree
-from skensemble.tree._members import describe_fit, engine_criterion, make_rules
-from skensemble.tree._outputs import (
+from skensemble._compat import passes_for_stock
+from skensemble._engine import Sample, TreeEnsemble, encode, grow, pruning_path
+from skensemble._estimator.base import atomic_fit
+from skensemble._estimator.outputs import (
     PerOutput,
     likeliest,
     logarithm,
-    multiply_weights,
-    read_grid,
-    read_regression_target,
+    partial_dependence_hook,
     split_outputs,
     squeeze_outputs,
 )
-from skensemble.tree._parameters import (
-    CLASSIFICATION_CRITERION,
-    REGRESSION_CRITERION,
-    TreeParameters,
+from skensemble._estimator.parameters import CLASSIFICATION_CRITERIA, parameters
+from skensemble._estimator.seeds import root_seed
+from skensemble._estimator.unseen import following_rare_levels
+from skensemble._input.targets import multiply_weights, read_target, read_weights
+from skensemble.tree._base import BaseTree, describe_tree
+from skensemble.tree._rules import (
+    class_factors,
+    make_rules,
+    make_target,
     replace_deprecated_criterion,
 )
-from skensemble.tree._unseen import following_rare_levels
+from skensemble.tree._view import tree_view
 
 
-@attributes("tree_")
-class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCMeta):
+@parameters()
+class BaseDecisionTree(MultiOutputMixin, BaseTree, metaclass=ABCMeta):
     """What classification and regression trees share.
 
     Methods take `check_input` as scikit-learn's do. Input is read in any case, since that is
@@ -50,7 +45,19 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCM
     __metadata_request__fit = {"check_input": UNUSED}
     __metadata_request__predict = {"check_input": UNUSED}
 
-    splitter: str
+    criterion: str = "squared_error"
+    splitter: str = "best"
+    max_depth: int | None = None
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: int | float | str | None = None
+    random_state: Any = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+    categorical_features: Any = "from_dtype"
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -72,36 +79,25 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCM
         self : object
             The fitted tree.
         """
-        if sparse.issparse(y):  # scikit-learn's trees raise TypeError, and its forests ValueError
+        if sparse.issparse(y):  # scikit-learn's trees raise TypeError, and its forests ValueError.
             raise TypeError("Sparse data was passed for y, which must be dense. Pass y.toarray().")
-        schema, matrix = read_training(self, X, self.categorical_features)
-        n_rows = matrix.shape[0]
-        weight = read_weights(sample_weight, n_rows)
-        classes, values, weight = self._read_target(y, n_rows, weight)
-        n_classes = None if classes is None else tuple(map(len, classes))
-        n_kept = count_rows(n_rows, weight)
-        rules = make_rules(self, schema, n_kept, values.shape[1], max(n_classes or [0]))
-        (tree,) = grow(
-            encode(matrix, schema.n_levels, splitter=self.splitter),
-            Target(engine_criterion(self.criterion), values, n_classes),
-            [Sample(root_seed(self.random_state), weight)],
-            rules,
-        )
-        self._tree = following_rare_levels(tree, schema)
-        describe_fit(self, schema, classes, values.shape[1])
+        matrix = self._read_training(X, self.categorical_features)
+        schema, weight = self.schema_, read_weights(sample_weight, matrix.shape[0])
+        classes, y = read_target(self, y, matrix.shape[0], multi_output=True)
+        weight = multiply_weights(weight, class_factors(self, classes, y, weight))
+        target = make_target(self.criterion, y, classes, weight)
+        rules = make_rules(self, schema, target, weight)
+        columns = encode(matrix, schema.n_levels, splitter=self.splitter)
+        (tree,) = grow(columns, target, [Sample(root_seed(self.random_state), weight)], rules)
+        trees = (following_rare_levels(tree, schema),)
+        self.model_ = TreeEnsemble(trees, n_features=schema.n_features, n_classes=target.n_classes)
+        describe_tree(self, schema, classes, y.shape[1])
         return self
-
-    @abstractmethod
-    def _read_target(
-        self, y: Any, n_rows: int, weight: np.ndarray | None
-    ) -> tuple[list[np.ndarray] | None, np.ndarray, np.ndarray | None]:
-        """The classes of each output, the class codes or values, and the rows' final weights."""
 
     @property
     def tree_(self) -> Any:
         """The nodes as read-only arrays, in scikit-learn's layout."""
-        self._fitted_tree()
-        return public_tree(self)
+        return tree_view(self.model_, self.schema_)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned copy of the tree, and list the steps by which pruning undoes it.
@@ -113,19 +109,114 @@ class BaseDecisionTree(MultiOutputMixin, TreeParameters, OneTree, metaclass=ABCM
             `impurities` the total impurity of the leaves that then remain.
         """
         unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
-        ccp_alphas, impurities = pruning_path(unpruned._tree)
+        ccp_alphas, impurities = pruning_path(unpruned.model_.trees[0])
         return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
 
 
 @passes_for_stock
-@parameters(criterion=CLASSIFICATION_CRITERION)
-@attributes(
-    classes_=Attribute(CLASSES_PER_OUTPUT, "The labels, sorted."),
-    n_classes_=Attribute("int or ndarray of shape (n_outputs,)", "The number of classes."),
-)
-@dataclass(eq=False, repr=False, kw_only=True)
+@parameters(criterion=CLASSIFICATION_CRITERIA)
 class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     """A classification tree, grown by an exact search for the best split of each node.
+
+    Parameters
+    ----------
+    max_depth : int >= 1 or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+
+    min_samples_split : int >= 2 or float in (0.0, 1.0], default=2
+        Nodes with fewer rows than this become leaves. A float is a share of the
+        training rows, rounded up.
+
+    min_samples_leaf : int >= 1 or float in (0.0, 1.0), default=1
+        A split must leave this many rows on each side. A float is a share of the
+        training rows, rounded up.
+
+    min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
+        A split must leave this share of the total sample weight on each side.
+
+    max_leaf_nodes : int >= 2 or None, default=None
+        Grow the tree best split first, and stop at this many leaves. None sets no
+        limit.
+
+    min_impurity_decrease : float >= 0.0, default=0.0
+        A split must lower the impurity by this much, after scaling by the node's share
+        of the total weight.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
+        The impurity that splits reduce. "log_loss" is another name for "entropy", and
+        "misclassification" is the share of a node outside its largest class.
+        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
+
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=None
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
+    monotonic_cst : array-like or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes the prediction is the second class's
+        probability. More classes, and several outputs, cannot be constrained.
+
+    splitter : {'best', 'random'}, default='best'
+        Whether each candidate feature offers its best threshold, or one drawn at
+        random.
+
+    class_weight : dict or list or {'balanced'} or None, default=None
+        A factor on the sample weights of each class, as `{label: weight}`, or a list
+        with one such dict for each output. "balanced" gives every class the same total.
+
+    Attributes
+    ----------
+    model_ : object
+        The fitted model as one value, which this package's tools read. Its fields may
+        change between releases.
+
+    schema_ : object
+        What each column was at fit, by which later input is read. Its fields may change
+        between releases.
+
+    n_features_in_ : int
+        The number of columns of X.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if X had names that are all strings.
+
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Which columns are categorical, if any is.
+
+    categories_ : list of length n_features_in_, or None
+        If any column is categorical, an array of the learnt levels for each such
+        column, in the order of their codes, and None for each other column.
+
+    max_features_ : int
+        The count that `max_features` came to.
+
+    n_outputs_ : int
+        The number of columns of y.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the splits remove.
+
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout.
+
+    classes_ : ndarray of shape (n_classes,), or a list with one for each output
+        The labels, sorted.
+
+    n_classes_ : int or ndarray of shape (n_outputs,)
+        The number of classes.
 
     Examples
     --------
@@ -138,23 +229,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     __metadata_request__predict_proba = {"check_input": UNUSED}
 
     criterion: str = "gini"
-    splitter: str = "best"
     class_weight: Any = None
-
-    def _read_target(
-        self, y: Any, n_rows: int, weight: np.ndarray | None
-    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray | None]:
-        classes, codes = read_labels(y, n_rows, multi_output=True)
-        return classes, codes, multiply_weights(weight, self._class_weights(classes, codes, weight))
-
-    def _class_weights(
-        self, classes: list[np.ndarray], codes: np.ndarray, weight: np.ndarray | None
-    ) -> np.ndarray | None:
-        """Each row's factor. In a tree "balanced" counts the rows of positive weight."""
-        if self.class_weight is None:
-            return None
-        is_kept = None if weight is None else np.sign(weight)
-        return class_weights(self.class_weight, classes, codes, is_kept)
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Return the label with the most weight in each row's leaf."""
@@ -179,11 +254,98 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
 
 
 @passes_for_stock
-@parameters(criterion=REGRESSION_CRITERION)
-@attributes()
-@dataclass(eq=False, repr=False, kw_only=True)
+@parameters()
 class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     """A regression tree, grown by an exact search for the best split of each node.
+
+    Parameters
+    ----------
+    max_depth : int >= 1 or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+
+    min_samples_split : int >= 2 or float in (0.0, 1.0], default=2
+        Nodes with fewer rows than this become leaves. A float is a share of the
+        training rows, rounded up.
+
+    min_samples_leaf : int >= 1 or float in (0.0, 1.0), default=1
+        A split must leave this many rows on each side. A float is a share of the
+        training rows, rounded up.
+
+    min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
+        A split must leave this share of the total sample weight on each side.
+
+    max_leaf_nodes : int >= 2 or None, default=None
+        Grow the tree best split first, and stop at this many leaves. None sets no
+        limit.
+
+    min_impurity_decrease : float >= 0.0, default=0.0
+        A split must lower the impurity by this much, after scaling by the node's share
+        of the total weight.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
+        The loss that splits reduce. Leaves predict the median under "absolute_error"
+        and the mean otherwise. "poisson" needs targets that are not negative.
+
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=None
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
+    monotonic_cst : array-like or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes the prediction is the second class's
+        probability. More classes, and several outputs, cannot be constrained.
+
+    splitter : {'best', 'random'}, default='best'
+        Whether each candidate feature offers its best threshold, or one drawn at
+        random.
+
+    Attributes
+    ----------
+    model_ : object
+        The fitted model as one value, which this package's tools read. Its fields may
+        change between releases.
+
+    schema_ : object
+        What each column was at fit, by which later input is read. Its fields may change
+        between releases.
+
+    n_features_in_ : int
+        The number of columns of X.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if X had names that are all strings.
+
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Which columns are categorical, if any is.
+
+    categories_ : list of length n_features_in_, or None
+        If any column is categorical, an array of the learnt levels for each such
+        column, in the order of their codes, and None for each other column.
+
+    max_features_ : int
+        The count that `max_features` came to.
+
+    n_outputs_ : int
+        The number of columns of y.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the splits remove.
+
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout.
 
     Examples
     --------
@@ -193,35 +355,120 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     [2.0, 15.0]
     """
 
-    splitter: str = "best"
-
-    def __post_init__(self) -> None:
-        replace_deprecated_criterion(self)
-
-    def _read_target(
-        self, y: Any, n_rows: int, weight: np.ndarray | None
-    ) -> tuple[None, np.ndarray, np.ndarray | None]:
-        return None, read_regression_target(y, n_rows, self.criterion, weight), weight
+    __post_init__ = replace_deprecated_criterion
+    _compute_partial_dependence_recursion = partial_dependence_hook
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Return the value of each row's leaf."""
         return squeeze_outputs(self._leaf_values(X, check_input))
 
-    def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> np.ndarray:
-        """The hook of `sklearn.inspection.partial_dependence`."""
-        features = np.asarray(target_features, dtype=np.intp)
-        values = partial_dependence([self._tree], read_grid(self, grid, features), features)
-        return squeeze_outputs(values).T
-
 
 @passes_for_stock
 @parameters()
-@attributes()
-@dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreeClassifier(DecisionTreeClassifier):
     """A classification tree that takes the best of a few random splits at each node.
 
     It is meant as a member of an ensemble.
+
+    Parameters
+    ----------
+    max_depth : int >= 1 or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+
+    min_samples_split : int >= 2 or float in (0.0, 1.0], default=2
+        Nodes with fewer rows than this become leaves. A float is a share of the
+        training rows, rounded up.
+
+    min_samples_leaf : int >= 1 or float in (0.0, 1.0), default=1
+        A split must leave this many rows on each side. A float is a share of the
+        training rows, rounded up.
+
+    min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
+        A split must leave this share of the total sample weight on each side.
+
+    max_leaf_nodes : int >= 2 or None, default=None
+        Grow the tree best split first, and stop at this many leaves. None sets no
+        limit.
+
+    min_impurity_decrease : float >= 0.0, default=0.0
+        A split must lower the impurity by this much, after scaling by the node's share
+        of the total weight.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
+        The impurity that splits reduce. "log_loss" is another name for "entropy", and
+        "misclassification" is the share of a node outside its largest class.
+        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
+
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default='sqrt'
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
+    monotonic_cst : array-like or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes the prediction is the second class's
+        probability. More classes, and several outputs, cannot be constrained.
+
+    splitter : {'best', 'random'}, default='random'
+        Whether each candidate feature offers its best threshold, or one drawn at
+        random.
+
+    class_weight : dict or list or {'balanced'} or None, default=None
+        A factor on the sample weights of each class, as `{label: weight}`, or a list
+        with one such dict for each output. "balanced" gives every class the same total.
+
+    Attributes
+    ----------
+    model_ : object
+        The fitted model as one value, which this package's tools read. Its fields may
+        change between releases.
+
+    schema_ : object
+        What each column was at fit, by which later input is read. Its fields may change
+        between releases.
+
+    n_features_in_ : int
+        The number of columns of X.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if X had names that are all strings.
+
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Which columns are categorical, if any is.
+
+    categories_ : list of length n_features_in_, or None
+        If any column is categorical, an array of the learnt levels for each such
+        column, in the order of their codes, and None for each other column.
+
+    max_features_ : int
+        The count that `max_features` came to.
+
+    n_outputs_ : int
+        The number of columns of y.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the splits remove.
+
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout.
+
+    classes_ : ndarray of shape (n_classes,), or a list with one for each output
+        The labels, sorted.
+
+    n_classes_ : int or ndarray of shape (n_outputs,)
+        The number of classes.
 
     Examples
     --------
@@ -236,12 +483,99 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 
 @passes_for_stock
 @parameters()
-@attributes()
-@dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreeRegressor(DecisionTreeRegressor):
     """A regression tree that takes the best of a few random splits at each node.
 
     It is meant as a member of an ensemble.
+
+    Parameters
+    ----------
+    max_depth : int >= 1 or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+
+    min_samples_split : int >= 2 or float in (0.0, 1.0], default=2
+        Nodes with fewer rows than this become leaves. A float is a share of the
+        training rows, rounded up.
+
+    min_samples_leaf : int >= 1 or float in (0.0, 1.0), default=1
+        A split must leave this many rows on each side. A float is a share of the
+        training rows, rounded up.
+
+    min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
+        A split must leave this share of the total sample weight on each side.
+
+    max_leaf_nodes : int >= 2 or None, default=None
+        Grow the tree best split first, and stop at this many leaves. None sets no
+        limit.
+
+    min_impurity_decrease : float >= 0.0, default=0.0
+        A split must lower the impurity by this much, after scaling by the node's share
+        of the total weight.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
+        The loss that splits reduce. Leaves predict the median under "absolute_error"
+        and the mean otherwise. "poisson" needs targets that are not negative.
+
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
+    monotonic_cst : array-like or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes the prediction is the second class's
+        probability. More classes, and several outputs, cannot be constrained.
+
+    splitter : {'best', 'random'}, default='random'
+        Whether each candidate feature offers its best threshold, or one drawn at
+        random.
+
+    Attributes
+    ----------
+    model_ : object
+        The fitted model as one value, which this package's tools read. Its fields may
+        change between releases.
+
+    schema_ : object
+        What each column was at fit, by which later input is read. Its fields may change
+        between releases.
+
+    n_features_in_ : int
+        The number of columns of X.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if X had names that are all strings.
+
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Which columns are categorical, if any is.
+
+    categories_ : list of length n_features_in_, or None
+        If any column is categorical, an array of the learnt levels for each such
+        column, in the order of their codes, and None for each other column.
+
+    max_features_ : int
+        The count that `max_features` came to.
+
+    n_outputs_ : int
+        The number of columns of y.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the splits remove.
+
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout.
 
     Examples
     --------
@@ -254,9 +588,9 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
     max_features: int | float | str | None = 1.0
 
 
-_OWN_TREES = DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
+OWN_TREES = DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
 
 def is_own_tree(estimator: object) -> bool:
     """Whether an ensemble may grow this estimator's trees itself. A subclass may fit otherwise."""
-    return type(estimator) in _OWN_TREES
+    return type(estimator) in OWN_TREES

@@ -8,76 +8,166 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
-from skensemble._common.attributes import Attribute, attributes
-from skensemble._common.base import atomic_fit, root_seed
-from skensemble._common.compat import Interval
-from skensemble._common.params import Param, integer, parameters
-from skensemble._common.schema import Schema, read_training
-from skensemble._common.targets import read_values, read_weights
-from skensemble._engine import LinearLeaves, Sample, Target, encode, grow
-from skensemble._engine.bags import count_rows
-from skensemble.tree._base import OneTree
-from skensemble.tree._interop import public_tree, storage_order
-from skensemble.tree._members import describe_fit, make_rules
+from skensemble._compat import Interval
+from skensemble._engine import LinearLeaves, Matrix, Sample, Target, TreeEnsemble, encode, grow
+from skensemble._estimator.base import atomic_fit
+from skensemble._estimator.parameters import (
+    fraction,
+    integer,
+    parameters,
+)
+from skensemble._estimator.seeds import root_seed
+from skensemble._estimator.unseen import following_rare_levels
+from skensemble._input.schema import Schema
+from skensemble._input.targets import read_values, read_weights
+from skensemble.tree._base import BaseTree, describe_tree
+from skensemble.tree._interop import storage_order
 from skensemble.tree._outline import Outline, binary_outline
-from skensemble.tree._parameters import GrowthParameters, TreeParameters
-from skensemble.tree._unseen import following_rare_levels
+from skensemble.tree._rules import make_rules
+from skensemble.tree._view import tree_view
 
 # The time of a search grows with the cube of this.
 MAX_LINEAR_FEATURES = 512
 _ROWS_A_COEFFICIENT = 3
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LinearTree(TreeEnsemble):
+    """A tree whose leaves predict by a regression on some standardized columns."""
+
+    regressors: np.ndarray  # Those columns.
+    scaling: np.ndarray  # (3, regressors), as `_scaling` gives it.
+    lines: np.ndarray  # For each node: the two ends of its trusted range, intercept and slopes.
+
+    def predict(self, matrix: Matrix) -> np.ndarray:
+        lines = self.lines[self.leaves(matrix)[:, 0]]
+        low, high, intercept = lines[:, :3].T
+        design = _standardized(_dense_columns(matrix, self.regressors), self.scaling)
+        with np.errstate(over="ignore", invalid="ignore"):
+            line = intercept + (lines[:, 3:] * design).sum(axis=1)
+            limits = np.nan_to_num([low - (high - low), high + (high - low)])
+        return np.fmin(np.fmax(line, limits[0]), limits[1])[:, None]
+
+    def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the intercepts and slopes in the units of the data, in storage order."""
+        unit, centre, spread = self.scaling
+        slopes = self.lines[:, 3:] / spread
+        return self.lines[:, 2] - slopes @ centre, slopes / unit
+
+
 @parameters(
-    alpha=Param(
-        [Interval(Real, 1e-12, None, closed="left")],
-        """The ridge penalty. Each leaf minimizes its mean squared error plus `alpha` times the sum
-        of its squared slopes, on features that were standardized over its own rows.""",
-    ),
-    significance=Param(
-        [Interval(Real, 0, 1, closed="right")],
-        """A node is split only if two regressions beat one in an F test at this level, corrected
-        for the number of cuts tried. 1 takes any split that lowers the error.""",
-    ),
-    max_bins=Param(
-        [integer(2)],
-        """A feature with more values than this in a node is cut only at that many quantiles, since
-        each cut costs two regressions.""",
-    ),
-    linear_features=Param(
-        ["array-like", None],
-        f"""The positions or names of the numeric columns that the leaves regress on; at most
-        {MAX_LINEAR_FEATURES}. None takes them all. Splits may use any column.""",
-    ),
-    min_samples_leaf=Param(
-        [integer(1), Interval(Real, 0, 1, closed="neither"), None],
-        """The fewest rows in a leaf, as a count or as a share. None asks for three rows for each
-        coefficient, and at least ten.""",
-    ),
+    alpha=[Interval(Real, 1e-12, None, closed="left")],
+    significance=[fraction("right")],
+    max_bins=[integer(2)],
+    linear_features=["array-like", None],
+    min_samples_leaf=[integer(1), fraction("neither"), None],
 )
-@attributes(
-    feature_importances_="""Each feature's share of the error that the splits remove. Slopes do not
-    count.""",
-    tree_="The nodes as read-only arrays, in scikit-learn's layout. `value` holds their means.",
-    coef_=Attribute(
-        "ndarray of shape (n_nodes, n_linear_features)",
-        "The slopes of each node, numbered as by `apply`, in the units of the data.",
-    ),
-    intercept_=Attribute("ndarray of shape (n_nodes,)", "The intercept of each node."),
-    linear_features_=Attribute(
-        "ndarray of shape (n_linear_features,)", "The columns that the slopes belong to."
-    ),
-)
-@dataclass(eq=False, repr=False, kw_only=True)
-class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
+class LinearTreeRegressor(RegressorMixin, BaseTree):
     """A regression tree whose leaves are ridge regressions, split for the error of those fits.
 
     Four things guard against wild fits: the penalty, the least size of a leaf, a test of each
     split, and a limit on predictions. They may leave the range of a leaf's targets by its width,
     and by more the closer the leaf's rows lie to its line. In the regressions a missing value
     counts as its column's median, and categorical columns take no part.
+
+    Parameters
+    ----------
+    max_depth : int >= 1 or None, default=5
+        The most splits between the root and a leaf. None sets no limit.
+
+    min_samples_split : int >= 2 or float in (0.0, 1.0], default=2
+        Nodes with fewer rows than this become leaves. A float is a share of the
+        training rows, rounded up.
+
+    min_samples_leaf : int >= 1 or float in (0, 1) or None, default=None
+        The fewest rows in a leaf, as a count or as a share. None asks for three rows
+        for each coefficient, and at least ten.
+
+    min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
+        A split must leave this share of the total sample weight on each side.
+
+    max_leaf_nodes : int >= 2 or None, default=None
+        Grow the tree best split first, and stop at this many leaves. None sets no
+        limit.
+
+    min_impurity_decrease : float >= 0.0, default=0.0
+        A split must lower the impurity by this much, after scaling by the node's share
+        of the total weight.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    alpha : float >= 1e-12, default=0.0001
+        The ridge penalty. Each leaf minimizes its mean squared error plus `alpha` times
+        the sum of its squared slopes, on features that were standardized over its own
+        rows.
+
+    significance : float in (0, 1], default=0.05
+        A node is split only if two regressions beat one in an F test at this level,
+        corrected for the number of cuts tried. 1 takes any split that lowers the error.
+
+    max_bins : int >= 2, default=32
+        A feature with more values than this in a node is cut only at that many
+        quantiles, since each cut costs two regressions.
+
+    linear_features : array-like or None, default=None
+        The positions or names of the numeric columns that the leaves regress on; at
+        most 512. None takes them all. Splits may use any column.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
+    Attributes
+    ----------
+    model_ : object
+        The fitted model as one value, which this package's tools read. Its fields may
+        change between releases.
+
+    schema_ : object
+        What each column was at fit, by which later input is read. Its fields may change
+        between releases.
+
+    n_features_in_ : int
+        The number of columns of X.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if X had names that are all strings.
+
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Which columns are categorical, if any is.
+
+    categories_ : list of length n_features_in_, or None
+        If any column is categorical, an array of the learnt levels for each such
+        column, in the order of their codes, and None for each other column.
+
+    max_features_ : int
+        The count that `max_features` came to.
+
+    n_outputs_ : int
+        The number of columns of y.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the error that the splits remove. Slopes do not count.
+
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout. `value` holds their
+        means.
+
+    coef_ : ndarray of shape (n_nodes, n_linear_features)
+        The slopes of each node, numbered as by `apply`, in the units of the data.
+
+    intercept_ : ndarray of shape (n_nodes,)
+        The intercept of each node.
+
+    linear_features_ : ndarray of shape (n_linear_features,)
+        The columns that the slopes belong to.
 
     Examples
     --------
@@ -89,44 +179,47 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
     (2, [0.5, 1.5])
     """
 
+    criterion = "squared_error"
+
     max_depth: int | None = 5
-    min_samples_leaf: int | float | None = None  # type: ignore[assignment]
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float | None = None
+    min_weight_fraction_leaf: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
     alpha: float = 1e-4
     significance: float = 0.05
     max_bins: int = 32
     linear_features: Any = None
-    ccp_alpha: float = 0.0
-
-    criterion = "squared_error"
-    max_features = None
-    _private_state = (*OneTree._private_state, "_leaf_models", "_scaling")
+    categorical_features: Any = "from_dtype"
+    random_state: Any = None
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A row of zero `sample_weight` is dropped."""
-        schema, matrix = read_training(self, X, self.categorical_features)
+        matrix = self._read_training(X, self.categorical_features)
         y = read_values(y, matrix.shape[0], multi_output=False)
-        weight = read_weights(sample_weight, len(y))
-        self.linear_features_ = self._linear_columns(schema)
-        self._scaling = _scaling(self._regressors(matrix), weight)
-        names = TreeParameters().__dict__.keys() & self.get_params().keys()
-        limits = TreeParameters(**{name: getattr(self, name) for name in names})
-        if self.min_samples_leaf is None:
-            limits.min_samples_leaf = max(
-                10, _ROWS_A_COEFFICIENT * (len(self.linear_features_) + 1)
-            )
+        schema, weight = self.schema_, read_weights(sample_weight, len(y))
+        self.linear_features_ = regressors = self._linear_columns(schema)
+        scaling = _scaling(design := _dense_columns(matrix, regressors), weight)
         n_cuts = (self.max_bins - 1) * schema.n_features
         level = 1.0 if self.significance == 1 else float(self.significance / n_cuts)
-        leaves = LinearLeaves(self._design(matrix), float(self.alpha), int(self.max_bins), level)
-        (tree,) = grow(
-            encode(matrix, schema.n_levels),
-            Target("linear", y, linear=leaves),
-            [Sample(root_seed(self.random_state), weight)],
-            make_rules(limits, schema, count_rows(len(y), weight)),
+        design = _standardized(design, scaling)
+        leaves = LinearLeaves(design, float(self.alpha), int(self.max_bins), level)
+        target = Target("linear", y, linear=leaves)
+        least = self.min_samples_leaf or max(10, _ROWS_A_COEFFICIENT * (len(regressors) + 1))
+        rules = make_rules(self, schema, target, weight, min_samples_leaf=least)
+        sample = Sample(root_seed(self.random_state), weight)
+        (tree,) = grow(encode(matrix, schema.n_levels), target, [sample], rules)
+        self.model_ = LinearTree(
+            (following_rare_levels(tree, schema).replace(value=tree.value[:, :1].copy()),),
+            n_features=schema.n_features,
+            regressors=regressors,
+            scaling=scaling,
+            lines=tree.value[:, 1:].copy(),
         )
-        self._tree = following_rare_levels(tree, schema).replace(value=tree.value[:, :1].copy())
-        self._leaf_models = tree.value[:, 1:].copy()  # trusted range, intercept, slopes
-        describe_fit(self, schema, None, 1)
+        describe_tree(self, schema, None, 1)
         return self
 
     def _linear_columns(self, schema: Schema) -> np.ndarray:
@@ -149,48 +242,27 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
             )
         return np.array(columns, np.intp)
 
-    def _regressors(self, matrix: Any) -> np.ndarray:
-        columns = matrix[:, self.linear_features_]
-        return np.asarray(columns.toarray() if sparse.issparse(columns) else columns, np.float64)
-
-    def _design(self, matrix: Any) -> np.ndarray:
-        unit, centre, spread = self._scaling
-        with np.errstate(over="ignore"):
-            standard = (self._regressors(matrix) / unit - centre) / spread
-        return np.nan_to_num(standard).clip(-1e100, 1e100)
-
     def predict(self, X: Any) -> np.ndarray:
         """Return the value of each row's leaf's regression."""
-        matrix = self._read(X)
-        models = self._leaf_models[self._predictor().leaves(matrix)[:, 0]]
-        low, high, intercept = models[:, :3].T
-        with np.errstate(over="ignore", invalid="ignore"):
-            line = intercept + (models[:, 3:] * self._design(matrix)).sum(axis=1)
-            limits = np.nan_to_num([low - (high - low), high + (high - low)])
-        return np.fmin(np.fmax(line, limits[0]), limits[1])
-
-    def _lines(self) -> tuple[np.ndarray, np.ndarray]:
-        """The intercepts and slopes in the units of the data, in storage order."""
-        check_is_fitted(self, "_tree")
-        unit, centre, spread = self._scaling
-        slopes = self._leaf_models[:, 3:] / spread
-        return self._leaf_models[:, 2] - slopes @ centre, slopes / unit
+        return self._predict(X)[:, 0]
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._lines()[0][storage_order(self._tree)]
+        """The intercept of each node."""
+        return self.model_.coefficients()[0][storage_order(self.model_.trees[0])]
 
     @property
     def coef_(self) -> np.ndarray:
-        return self._lines()[1][storage_order(self._tree)]
+        """The slopes of each node, in the units of the data."""
+        return self.model_.coefficients()[1][storage_order(self.model_.trees[0])]
 
     @property
     def tree_(self) -> Any:
-        check_is_fitted(self, "_tree")
-        return public_tree(self, "its leaves are linear models")
+        """The nodes as read-only arrays, in scikit-learn's layout."""
+        return tree_view(self.model_, self.schema_, "its leaves are linear models")
 
     def _outline(self) -> Outline:
-        intercepts, slopes = self._lines()
+        intercepts, slopes = self.model_.coefficients()
 
         def label(leaf: int, names: Sequence[str], decimals: int | None) -> list[str]:
             digits = (6 if decimals is None else decimals) + 1
@@ -202,6 +274,18 @@ class LinearTreeRegressor(RegressorMixin, GrowthParameters, OneTree):
             ]
 
         return replace(binary_outline(self), leaf_label=label)
+
+
+def _dense_columns(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
+    taken = matrix[:, columns]
+    return np.asarray(taken.toarray() if sparse.issparse(taken) else taken, np.float64)
+
+
+def _standardized(columns: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+    unit, centre, spread = scaling
+    with np.errstate(over="ignore"):
+        standard = (columns / unit - centre) / spread
+    return np.nan_to_num(standard).clip(-1e100, 1e100)
 
 
 def _scaling(columns: np.ndarray, weight: np.ndarray | None) -> np.ndarray:

@@ -1,36 +1,61 @@
 """The textbook's classification tree, with one child for each level of a categorical feature."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
-from skensemble._common.attributes import attributes
-from skensemble._common.base import atomic_fit, root_seed
-from skensemble._common.params import parameters
-from skensemble._common.schema import read_training
-from skensemble._common.targets import class_weights, read_labels, read_weights
-from skensemble._common.unseen import pools_many_singles
-from skensemble._engine import Predictor, Sample, Target, Tree, encode, grow_multiway, inner_nodes
-from skensemble._engine.bags import count_rows
-from skensemble.tree._base import OneTree
-from skensemble.tree._members import describe_fit, engine_criterion, make_rules
-from skensemble.tree._outline import Condition, Outline, binary_outline
-from skensemble.tree._outputs import likeliest, logarithm, multiply_weights
-from skensemble.tree._parameters import CLASSIFICATION_CRITERION, TreeParameters
-from skensemble.tree._unseen import following_rare_levels
-
-
-@parameters(criterion=CLASSIFICATION_CRITERION)
-@attributes(
-    "classes_",
-    "n_classes_",
-    feature_importances_="Each feature's share of the impurity that the tests remove.",
+from skensemble._engine import (
+    Matrix,
+    Predictor,
+    Sample,
+    Tree,
+    TreeEnsemble,
+    encode,
+    grow_multiway,
+    inner_nodes,
 )
-@dataclass(eq=False, repr=False, kw_only=True)
-class MultiwayTreeClassifier(ClassifierMixin, OneTree):
+from skensemble._estimator.base import atomic_fit
+from skensemble._estimator.outputs import likeliest, logarithm
+from skensemble._estimator.parameters import (
+    CLASSIFICATION_CRITERIA,
+    parameters,
+)
+from skensemble._estimator.seeds import root_seed
+from skensemble._estimator.unseen import following_rare_levels
+from skensemble._input.targets import multiply_weights, read_labels, read_weights
+from skensemble._input.unseen import pools_many_singles
+from skensemble.tree._base import BaseTree, describe_tree
+from skensemble.tree._outline import Condition, Outline, binary_outline
+from skensemble.tree._rules import class_factors, make_rules, make_target
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MultiwayTree(TreeEnsemble):
+    """A tree whose multiway tests are stored as binary splits. Users see no inner ones."""
+
+    node_levels: np.ndarray  # As `_levels_of_nodes` gives them.
+
+    @cached_property
+    def numbering(self) -> tuple[np.ndarray, np.ndarray]:
+        """The stored nodes that users see, in preorder, and the number of each stored node."""
+        order = np.argsort(self.trees[0].public_ids())
+        shown, number = order[~inner_nodes(self.trees[0])[order]], np.full(len(order), -1)
+        number[shown] = np.arange(len(shown))
+        return shown, number
+
+    def apply(self, matrix: Matrix) -> np.ndarray:
+        return self.numbering[1][self.leaves(matrix)]
+
+    def decision_path(self, matrix: Matrix) -> sparse.csr_matrix:
+        return super().decision_path(matrix)[:, self._public_ids[self.numbering[0]]]
+
+
+@parameters(criterion=CLASSIFICATION_CRITERIA)
+class MultiwayTreeClassifier(ClassifierMixin, BaseTree):
     """Hunt's algorithm: a test on a categorical feature has one child for each level.
 
     Such a test is scored by the gain over all its children, or by the gain ratio. Numeric tests
@@ -38,6 +63,82 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
     them, or else its largest child. As in the textbook, plain gain favours columns of more levels,
     which `criterion="gain_ratio"` holds in check. Beyond 16 levels, a column's score is also
     lowered by what chance could explain.
+
+    Parameters
+    ----------
+    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
+        The impurity that splits reduce. "log_loss" is another name for "entropy", and
+        "misclassification" is the share of a node outside its largest class.
+        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
+
+    max_depth : int >= 1 or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+
+    min_samples_split : int >= 2 or float in (0.0, 1.0], default=2
+        Nodes with fewer rows than this become leaves. A float is a share of the
+        training rows, rounded up.
+
+    min_samples_leaf : int >= 1 or float in (0.0, 1.0), default=1
+        A split must leave this many rows on each side. A float is a share of the
+        training rows, rounded up.
+
+    min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
+        A split must leave this share of the total sample weight on each side.
+
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=None
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    class_weight : dict or list or {'balanced'} or None, default=None
+        A factor on the sample weights of each class, as `{label: weight}`, or a list
+        with one such dict for each output. "balanced" gives every class the same total.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    Attributes
+    ----------
+    model_ : object
+        The fitted model as one value, which this package's tools read. Its fields may
+        change between releases.
+
+    schema_ : object
+        What each column was at fit, by which later input is read. Its fields may change
+        between releases.
+
+    n_features_in_ : int
+        The number of columns of X.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if X had names that are all strings.
+
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Which columns are categorical, if any is.
+
+    categories_ : list of length n_features_in_, or None
+        If any column is categorical, an array of the learnt levels for each such
+        column, in the order of their codes, and None for each other column.
+
+    max_features_ : int
+        The count that `max_features` came to.
+
+    n_outputs_ : int
+        The number of columns of y.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the tests remove.
+
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+
+    n_classes_ : int
+        The number of classes.
 
     Examples
     --------
@@ -57,38 +158,32 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
     categorical_features: Any = "from_dtype"
     random_state: Any = None
 
-    _private_state = (*OneTree._private_state, "_levels")
-
     _pools = staticmethod(pools_many_singles)
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A row of zero `sample_weight` is dropped."""
-        schema, matrix = read_training(self, X, self.categorical_features)
-        weight = read_weights(sample_weight, matrix.shape[0])
+        matrix = self._read_training(X, self.categorical_features)
+        schema, weight = self.schema_, read_weights(sample_weight, matrix.shape[0])
         classes, codes = read_labels(y, matrix.shape[0], multi_output=False)
-        if self.class_weight is not None:
-            is_kept = None if weight is None else np.sign(weight)
-            factors = class_weights(self.class_weight, classes, codes, is_kept)
-            weight = multiply_weights(weight, factors)
-        limits = self.get_params()
-        del limits["class_weight"]
-        n_kept = count_rows(len(codes), weight)
-        criterion = engine_criterion(self.criterion)
-        tree = grow_multiway(
-            encode(matrix, schema.n_levels),
-            Target(criterion, codes, (len(classes[0]),)),
-            Sample(root_seed(self.random_state), weight),
-            replace(make_rules(TreeParameters(**limits), schema, n_kept), multiway=criterion),
+        weight = multiply_weights(weight, class_factors(self, classes, codes, weight))
+        target = make_target(self.criterion, codes, classes, weight)
+        rules = replace(make_rules(self, schema, target, weight), multiway=target.criterion)
+        sample = Sample(root_seed(self.random_state), weight)
+        tree = grow_multiway(encode(matrix, schema.n_levels), target, sample, rules)
+        tree = following_rare_levels(tree, schema)
+        self.model_ = MultiwayTree(
+            (tree,),
+            n_features=schema.n_features,
+            n_classes=target.n_classes,
+            node_levels=_levels_of_nodes(tree, matrix, weight),
         )
-        self._tree = following_rare_levels(tree, schema)
-        self._levels = _levels_of_nodes(self._tree, matrix, weight)
-        describe_fit(self, schema, classes, 1)
+        describe_tree(self, schema, classes, 1)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each class's share of the weight in each row's leaf."""
-        return self._leaf_values(X, check_input=True)
+        return self._predict(X)
 
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithm of `predict_proba`."""
@@ -98,31 +193,13 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
         """Return the label with the most weight in each row's leaf."""
         return likeliest(self.predict_proba(X), self.classes_)
 
-    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """Return the number of each row's leaf, as the exporters show it."""
-        leaves = self._predictor().leaves(self._read(X, check_input))
-        return self._numbering()[1][leaves[:, 0]]
-
-    def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """Return a sparse (n_samples, n_nodes) matrix with ones at the nodes that a row visits."""
-        shown = self._numbering()[0]
-        return super().decision_path(X, check_input)[:, self._tree.public_ids()[shown]]
-
     def get_depth(self) -> int:
         """Return the largest number of tests between the root and a leaf."""
         return int(self._outline().heights[0]) - 1
 
-    def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
-        """The stored nodes that users see, in preorder, and the number of each stored node."""
-        check_is_fitted(self, "_tree")
-        order = np.argsort(self._tree.public_ids())
-        shown, number = order[~inner_nodes(self._tree)[order]], np.full(len(order), -1)
-        number[shown] = np.arange(len(shown))
-        return shown, number
-
     def _outline(self) -> Outline:
-        shown, number = self._numbering()
-        binary, tree, schema = binary_outline(self), self._tree, self._schema
+        shown, number = self.model_.numbering
+        binary, (tree,), schema = binary_outline(self), self.model_.trees, self.schema_
         # `test` skips the inner nodes; `is_last` marks the children that take unlisted levels.
         test, is_inner, is_last = tree.parents(), inner_nodes(tree), np.zeros(tree.n_nodes, bool)
         for nodes in tree.layers()[1:]:
@@ -133,7 +210,7 @@ class MultiwayTreeClassifier(ClassifierMixin, OneTree):
 
         def condition(node: int) -> Condition:
             stored = shown[node]
-            feature, code = int(tree.feature[test[stored]]), self._levels[stored]
+            feature, code = int(tree.feature[test[stored]]), self.model_.node_levels[stored]
             if not np.isnan(tree.threshold[test[stored]]):
                 return binary.condition(stored)
             if code < 0:

@@ -20,6 +20,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble.tree._base import BaseTree
+
 Operator = Literal["<=", ">", "in", "not in", "=", "is not missing", "is missing"]
 
 
@@ -101,7 +103,7 @@ def outline_of(estimator: Any) -> Outline:
     if hasattr(estimator, "_outline"):
         outline: Outline = estimator._outline()
         return outline
-    if hasattr(estimator, "_tree"):
+    if isinstance(estimator, BaseTree):
         return binary_outline(estimator)
     if hasattr(estimator, "tree_"):
         return _stock_outline(estimator)
@@ -113,7 +115,7 @@ def outline_of(estimator: Any) -> Outline:
 
 def binary_outline(estimator: Any) -> Outline:
     """Describe the engine tree of `estimator`, with its nodes in storage order."""
-    tree, schema = estimator._tree, estimator._schema
+    (tree,), schema = estimator.model_.trees, estimator.schema_
     parent = tree.parents()
 
     def condition(node: int) -> Condition:

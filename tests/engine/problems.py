@@ -7,8 +7,8 @@ from scipy import sparse
 
 from skensemble._engine import Rules, Sample, Target, Tree, encode, grow, memory
 from skensemble._engine.criteria import class_scorers, classes
+from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.encoding import columns
-from skensemble._engine.search import tuning
 
 CLASS_CRITERIA = ["gini", "entropy", "misclassification", "gain_ratio"]
 CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from skensemble._common.frames import append_columns, check_table, is_frame, take
+from skensemble._input.frames import append_columns, check_table, is_frame, take
 from tests.input.helpers import LIBRARIES, Model, fit, frame
 
 pytestmark = pytest.mark.filterwarnings("error")

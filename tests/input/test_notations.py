@@ -169,8 +169,8 @@ def test_intervals_are_matched_by_value():
     model = DecisionTreeRegressor().fit(pd.DataFrame({"band": whole}), [1, 2] * 2)
     for later in (real, real.astype(object), ["(0.0,10.0]", "(1e1, 20]"] * 2):
         assert model.predict(pd.DataFrame({"band": later})).tolist() == [1, 2] * 2
-    assert model._schema.read(model, frame("pandas", band=["[0, 10)"])) not in (0, 1)
-    earlier = replace(model._schema, notations=None)
+    assert model.schema_.read(model, frame("pandas", band=["[0, 10)"])) not in (0, 1)
+    earlier = replace(model.schema_, notations=None)
     assert earlier.read(model, frame("pandas", band=["(0.0, 10.0]"])) != 0
 
 

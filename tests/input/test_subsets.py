@@ -16,7 +16,7 @@ from skensemble import (
     StackingRegressor,
     VotingRegressor,
 )
-from skensemble._common.subsets import rows_of
+from skensemble._input.subsets import rows_of
 from tests.input.helpers import LIBRARIES, column, fit, frame
 
 ROOMS = ["1", "2", "3"] * 13 + ["4+"]
@@ -79,6 +79,6 @@ def test_dask_partitions_agree_on_a_notation():
             return fit_forest(FOREST, table[["price"]], table["y"])
 
     forest = fitted(["1 €", "2 €", "3,5 €", "1.000 €"])
-    assert forest._schema.read(forest, frame("pandas", price=["2.000 €"])) == 2000
+    assert forest.schema_.read(forest, frame("pandas", price=["2.000 €"])) == 2000
     with pytest.raises(ValueError, match="'price'.*decimal comma and decimal point"):
         fitted(["1.5 €", "2 €", "3,5 €", "4 €"])

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_sample_weight
 
-from skensemble._common.targets import class_weights, read_labels, read_values, read_weights
+from skensemble._input.targets import class_weights, read_labels, read_values, read_weights
 from tests.input.helpers import LIBRARIES, frame
 
 pd = pytest.importorskip("pandas")

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import skensemble as sk
-from skensemble._common.schema import read_training
+from skensemble._input.schema import read_training
 from skensemble.inspection import export_rules, shap_values
 
 MODELS = {
@@ -108,9 +108,9 @@ def test_the_tools_agree_with_predict(rows_a_level, tmp_path):
 @pytest.mark.parametrize("rows_a_level", [1, 4])
 @pytest.mark.parametrize("name", ["tree", "forest", "hist"])
 def test_to_sklearn_keeps_the_way_of_unseen_levels(name, rows_a_level):
-    from skensemble.tree._interop import STOCK_HAS_CATEGORIES
+    from skensemble.tree._interop import stock_has_categories
 
-    if name != "hist" and not STOCK_HAS_CATEGORIES:
+    if name != "hist" and not stock_has_categories():
         pytest.skip("scikit-learn's trees have category splits from version 1.10")
     X, y = tailed(rows_a_level, 40 if rows_a_level == 1 else 12)
     X["d"] = np.arange(len(X)) % 20

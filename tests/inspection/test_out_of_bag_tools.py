@@ -5,6 +5,9 @@ from sklearn.base import is_classifier
 from sklearn.linear_model import Ridge
 from sklearn.metrics import accuracy_score, r2_score
 
+from skensemble._estimator.base import read_rows
+from skensemble._estimator.outputs import split_outputs, squeeze_outputs
+from skensemble.ensemble._bagged.out_of_bag import OutOfBag
 from skensemble.inspection import (
     OOBCurveDisplay,
     _lanes,
@@ -42,7 +45,8 @@ def fitted(name, params, n_outputs=1):
 
 def oob_predictions(model, X):
     """The predictions, and the rows that have one and count."""
-    answer = model._oob_predict(X)
+    mean = OutOfBag(model).average(read_rows(model, X))
+    answer = split_outputs(mean, model.classes_) if is_classifier(model) else squeeze_outputs(mean)
     parts = answer if isinstance(answer, list) else [answer]
     rows = np.flatnonzero(WEIGHT & ~np.isnan(parts[0].reshape(len(X), -1)[:, 0]))
     if is_classifier(model):

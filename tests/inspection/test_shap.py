@@ -20,7 +20,7 @@ EXPLAINED = [n for n in SUPERVISED if not n.startswith(("AdaBoost", "Linear", "Q
 
 
 def output(model, X):
-    if hasattr(model, "_raw_predict"):
+    if hasattr(model, "n_trees_per_iteration_"):
         return model.decision_function(X) if is_classifier(model) else model.predict(X)
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
 
@@ -57,13 +57,15 @@ def fitted(name, **params):
 def test_values_are_shapley_values(name, n_rows):
     model, X = fitted(name), mixed(n_rows, seed=1)[0]
     X[0, 2] = 17  # an unseen level
-    result, matrix = shap_values(model, X), model._schema.read(model, X)
-    if hasattr(model, "_tree_list"):
-        parts = np.concatenate([brute_force(tree, matrix) for tree in model._tree_list()], axis=2)
-        expected = parts.reshape(*X.shape, 3, -1).sum(axis=2) * model._shrinkage
+    result, matrix = shap_values(model, X), model.schema_.read(model, X)
+    if hasattr(model, "n_trees_per_iteration_"):
+        parts = np.concatenate([brute_force(tree, matrix) for tree in model.model_.trees], axis=2)
+        expected = parts.reshape(*X.shape, 3, -1).sum(axis=2) * model.model_.scale
     else:
         members = getattr(model, "estimators_", [model])
-        expected = np.mean([brute_force(member._tree, matrix) for member in members], axis=0)
+        expected = np.mean(
+            [brute_force(member.model_.trees[0], matrix) for member in members], axis=0
+        )
     np.testing.assert_allclose(result.values, expected.squeeze(), atol=1e-12)
     np.testing.assert_allclose(
         result.base_values + result.values.sum(1), output(model, X), atol=1e-12

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 
 import skensemble
-from skensemble.tree._interop import stock_class
+from skensemble._compat import stock_class
 
 FAMILIES = {
     "DecisionTree": {},

@@ -14,9 +14,10 @@ from sklearn.tree._tree import Tree as StockTree
 
 import skensemble
 from skensemble import from_sklearn, to_sklearn
+from skensemble._compat import stock_class
 from skensemble.interop._nodes import float32_boundary
 from skensemble.losses import Loss
-from skensemble.tree._interop import STOCK_HAS_CATEGORIES, stock_class
+from skensemble.tree._interop import stock_has_categories
 from tests.interop.tables import (
     NAMES,
     assert_same_answers,
@@ -31,7 +32,7 @@ from tests.interop.tables import (
 X, Y = numbers()
 NEW = numbers(1000, seed=1)[0]
 WITH_CATEGORIES = names_of("HistGradientBoosting") + (
-    names_of("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees") * STOCK_HAS_CATEGORIES
+    names_of("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees") * stock_has_categories()
 )
 SETTINGS = [
     ("DecisionTreeRegressor", {"max_leaf_nodes": 12}),

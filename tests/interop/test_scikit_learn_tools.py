@@ -12,7 +12,7 @@ from sklearn.inspection import DecisionBoundaryDisplay, partial_dependence
 
 import skensemble
 from skensemble import from_sklearn, to_sklearn
-from skensemble.tree._interop import stock_class
+from skensemble._compat import stock_class
 from tests.interop.tables import NAMES, fitted, frame, names_of, ours, stock
 
 # Without ties, and with no draw in these models, both libraries grow the same trees.

@@ -97,14 +97,14 @@ def test_category_splits_can_be_walked_by_hand():
 WITHOUT_STOCK_TREES = """
 import pickle, sys
 import sklearn.ensemble, sklearn.tree
-import skensemble, skensemble.tree._interop
+import skensemble, skensemble.tree._view
 from tests.interop.tables import fitted, numbers
 
 def forbidden(*args, **kwargs):
     raise AssertionError("scikit-learn's tree code ran")
 
 # Only this function of ours reaches compiled code directly. Python code shows in the profiler.
-skensemble.tree._interop.stock_tree = forbidden
+skensemble.tree._view.stock_tree = forbidden
 def watch(frame, event, arg):
     module = str(frame.f_globals.get("__name__"))
     if event == "call" and module.startswith(("sklearn.tree", "sklearn.ensemble")):

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import skensemble
-from skensemble._common.state.registry import VERSION
+from skensemble._state.registry import VERSION
+from tests.persistence import details
 from tests.persistence.models import NAMES, answer, fitted, table
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -27,6 +28,7 @@ def write(folder):
         if name in PICKLED:
             (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=5))
         predictions[name] = answer(model, X)
+    details.write(folder / "unusual")
     np.savez_compressed(
         folder / "predictions.npz",
         numbers=X[:, 0].astype(float),

@@ -7,11 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import skensemble
-from skensemble._common.state.registry import VERSION
+from skensemble._state.registry import VERSION
 from tests.persistence.make_fixtures import FIXTURES
 from tests.persistence.models import answer
 
-MODELS = sorted(path for path in FIXTURES.glob("v*/*") if path.stem != "predictions")
+MODELS = sorted(
+    path for path in FIXTURES.glob("v*/*") if path.is_file() and path.stem != "predictions"
+)
 
 
 def test_every_format_version_has_fixtures():

@@ -81,7 +81,7 @@ def test_trees_cannot_claim_much(tmp_path):
     assert_refused_cheaply(path, "a value for each class")
 
 
-@pytest.mark.parametrize("name", ["kinds", "levels", "counts", "notations", "fragile", "_trees"])
+@pytest.mark.parametrize("name", ["kinds", "levels", "counts", "notations", "fragile", "trees"])
 def test_checks_do_not_multiply_a_shared_array(name, tmp_path):
     path = tmp_path / "m.npz"
     save(HistGradientBoostingRegressor(max_iter=1).fit(np.eye(4), np.arange(4)), path)

@@ -20,8 +20,8 @@ from sklearn.preprocessing import StandardScaler
 
 import skensemble
 from skensemble import RandomForestClassifier, VotingClassifier, load, save
-from skensemble._common.state import decode, encode, registry
 from skensemble._engine import Tree
+from skensemble._state import decode, encode, migrations, registry
 from tests import catalog
 from tests.persistence.models import NAMES, answer, fitted, table
 
@@ -130,7 +130,7 @@ def test_data_frames_keep_their_names_and_levels(reloaded):
     X = pd.DataFrame({"when": when, "id": codes + 2**60, 'a "b"': pd.Categorical(codes % 2)})
     model = RandomForestClassifier(3, categorical_features=X.columns).fit(X, codes > 1)
     loaded = reloaded(model)
-    assert_same(loaded._schema, model._schema)
+    assert_same(loaded.schema_, model.schema_)
     assert_array_equal(loaded.predict(X), model.predict(X))
     assert list(loaded.categorical_features) == list(X.columns)
 
@@ -150,17 +150,17 @@ def test_metadata_requests_are_kept(reloaded):
 def test_an_old_state_is_migrated_and_new_parameters_get_their_defaults(monkeypatch, path):
     model, X = fitted("RandomForestClassifier"), table()[0]
     old = copy.copy(model)
-    old.trees_of_old = vars(old).pop("estimators_")
+    old.trees_of_old = vars(old).pop("model_")
     del old.voting
     pickled = pickle.dumps(old)
     save(old, path)
 
     def migrate(name, attributes):
         if name == "RandomForestClassifier":
-            attributes["estimators_"] = attributes.pop("trees_of_old")
+            attributes["model_"] = attributes.pop("trees_of_old")
         return attributes
 
-    monkeypatch.setitem(registry.MIGRATIONS, registry.VERSION, migrate)
+    monkeypatch.setitem(migrations.MIGRATIONS, registry.VERSION, migrate)
     monkeypatch.setattr(decode, "VERSION", registry.VERSION + 1)
     for loaded in (pickle.loads(pickled), load(path)):
         assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
@@ -182,12 +182,12 @@ def test_equal_models_hash_alike():
 
 def test_a_pickle_names_no_module_of_the_estimators():
     pickled = pickle.dumps(fitted("StackingClassifier"))
-    assert pickled.count(b"skensemble.") == pickled.count(b"skensemble._common.state") == 1
+    assert pickled.count(b"skensemble.") == pickled.count(b"skensemble._state") == 1
 
 
 def test_copies_and_subclasses(monkeypatch, path):
     model, X = fitted("RandomForestClassifier"), table()[0]
-    assert copy.copy(model).estimators_ is model.estimators_
+    assert copy.copy(model).model_ is model.model_
     assert copy.deepcopy(model)[0] is not model[0]
     model.__class__ = type("Mine", (RandomForestClassifier,), {"__module__": "sklearn"})
     monkeypatch.setattr(sklearn, "Mine", type(model), raising=False)

@@ -42,14 +42,14 @@ def test_packing_loses_no_bit(seed):
     weight = [None, rng.random(n_rows), rng.integers(1, 2**20, n_rows)][seed % 3]
     limit = [{}, {"max_depth": 2}, {"max_leaf_nodes": 6}, {"min_samples_leaf": 4}][rng.integers(4)]
     forest = catalog.make(name, 3, categorical_features=[2], **limit).fit(X, y, weight)
-    trees = [member._tree for member in forest]
+    trees = [member.model_.trees[0] for member in forest]
     assert_same_trees(Store(pack(trees), trees[0].n_values).trees(), trees)
 
 
 def test_values_that_are_no_counts_are_kept_as_they_are():
     X, y = make_classification(200, 5, random_state=0)
     forest = skensemble.RandomForestClassifier(3, monotonic_cst=[1, -1, 0, 0, 1], random_state=0)
-    trees = [member._tree for member in forest.fit(X, y)]
+    trees = [member.model_.trees[0] for member in forest.fit(X, y)]
     assert_same_trees(Store(pack(trees), 2).trees(), trees)
 
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 import numpy as np
 
 from skensemble._engine import memory
-from skensemble._engine.frontier import Frontier, Nodes, Selection
-from skensemble._engine.segments import Array, first_of_each, gather
-from skensemble._engine.task import Target
+from skensemble._engine.core.frontier import Frontier, Nodes, Selection
+from skensemble._engine.core.segments import Array, first_of_each, gather
+from skensemble._engine.core.task import Target
 
 if TYPE_CHECKING:
     from skensemble._engine.criteria.many_classes import RunningScorer

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skensemble._engine.segments import Array
+from skensemble._engine.core.segments import Array
 
 _TINY = np.finfo(np.float64).tiny
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skensemble._engine import memory
+from skensemble._engine.core.frontier import Selection
+from skensemble._engine.core.segments import Array, gather, owners
 from skensemble._engine.criteria.base import Scorer, Spread
 from skensemble._engine.criteria.class_risks import entropy
 from skensemble._engine.criteria.fixed_point import FixedPoint
 from skensemble._engine.criteria.many_classes import RunningScorer
-from skensemble._engine.frontier import Selection
-from skensemble._engine.segments import Array, gather, owners
 
 if TYPE_CHECKING:
     from skensemble._engine.criteria.classes import ClassCriterion

@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine import memory
+from skensemble._engine.core.frontier import Frontier, Nodes, Selection
+from skensemble._engine.core.segments import Array, gather, narrowest, owners, starts_of, where
+from skensemble._engine.core.task import Target
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer
 from skensemble._engine.criteria.class_risks import CLASS_RISKS
 from skensemble._engine.criteria.class_scorers import CountScorer, RealScorer
 from skensemble._engine.criteria.fixed_point import limbs_needed
 from skensemble._engine.criteria.packed import PackedScorer
-from skensemble._engine.frontier import Frontier, Nodes, Selection
-from skensemble._engine.segments import Array, gather, narrowest, owners, starts_of, where
-from skensemble._engine.task import Target
 
 # Leaving out absent classes costs a pass over the rows and more blocks. Gini on counts is so cheap
 # that this many classes do not repay it, nor four times as many where each pair has one cut.

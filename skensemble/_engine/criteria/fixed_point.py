@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skensemble._engine.frontier import Nodes
-from skensemble._engine.segments import Array
+from skensemble._engine.core.frontier import Nodes
+from skensemble._engine.core.segments import Array
 
 _TOP_BITS = 61
 _LIMB_BITS = 31

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from skensemble._engine.core.frontier import Frontier, Selection
+from skensemble._engine.core.segments import Array, gather
 from skensemble._engine.criteria.base import Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint
 from skensemble._engine.criteria.means import RealCriterion
-from skensemble._engine.frontier import Frontier, Selection
-from skensemble._engine.segments import Array, gather
 
 
 class IsolationCriterion(RealCriterion):

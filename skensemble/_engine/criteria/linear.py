@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import betainccinv
 
+from skensemble._engine.core.frontier import Frontier, Selection
+from skensemble._engine.core.segments import Array, first_of_each, gather, where
+from skensemble._engine.core.task import Target
 from skensemble._engine.criteria.base import Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint
 from skensemble._engine.criteria.means import RealCriterion, SumScorer
-from skensemble._engine.frontier import Frontier, Selection
-from skensemble._engine.segments import Array, first_of_each, gather, where
-from skensemble._engine.task import Target
 
 # The penalty alone lets a cut gain a trace on a straight line. Below this share of the target's
 # variance, a gain or a residual is none.

@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from skensemble._engine.core.frontier import Nodes
+from skensemble._engine.core.segments import Array, gather, narrowest, segment_cumsum
 from skensemble._engine.criteria.base import Scorer, Spread
-from skensemble._engine.frontier import Nodes
-from skensemble._engine.segments import Array, gather, narrowest, segment_cumsum
 
 _TABLED = 1 << 15  # the terms of lighter nodes are looked up
 

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from skensemble._engine import memory
+from skensemble._engine.core.frontier import Frontier, Nodes, Selection
+from skensemble._engine.core.segments import Array, gather, owners
+from skensemble._engine.core.task import Target
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint, limbs_needed
 from skensemble._engine.criteria.packed import PackedScorer
-from skensemble._engine.frontier import Frontier, Nodes, Selection
-from skensemble._engine.segments import Array, gather, owners
-from skensemble._engine.task import Target
 
 _TINY = np.finfo(np.float64).tiny
 _COUNT_BITS = 16  # nodes with less weight pack their count beside 47 bits of target

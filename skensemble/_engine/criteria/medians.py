@@ -10,11 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.criteria.base import Measures, Scorer, Spread
-from skensemble._engine.criteria.fixed_point import FixedPoint
-from skensemble._engine.criteria.means import RealCriterion, SumScorer, add_outputs, deferred
-from skensemble._engine.frontier import Frontier, Nodes, Selection
-from skensemble._engine.segments import (
+from skensemble._engine.core.frontier import Frontier, Nodes, Selection
+from skensemble._engine.core.segments import (
     Array,
     SegmentSorter,
     first_of_each,
@@ -26,7 +23,10 @@ from skensemble._engine.segments import (
     starts_of,
     where,
 )
-from skensemble._engine.task import Target
+from skensemble._engine.core.task import Target
+from skensemble._engine.criteria.base import Measures, Scorer, Spread
+from skensemble._engine.criteria.fixed_point import FixedPoint
+from skensemble._engine.criteria.means import RealCriterion, SumScorer, add_outputs, deferred
 
 # Weights on the two sides of a median count as equal within this share, whatever their scale.
 _BALANCE_BITS = 44

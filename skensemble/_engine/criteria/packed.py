@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from skensemble._engine.core.segments import Array
 from skensemble._engine.criteria.base import Scorer, Spread
-from skensemble._engine.segments import Array
 
 _LOW_BITS = {16: np.uint16, 32: np.int32}  # a cast is the cheapest mask
 

@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
+from skensemble._engine.core.frontier import Selection
+from skensemble._engine.core.segments import Array, gather
 from skensemble._engine.criteria.base import Criterion
 from skensemble._engine.criteria.classes import ClassCriterion
 from skensemble._engine.criteria.linear import LinearError
 from skensemble._engine.criteria.means import RealCriterion
-from skensemble._engine.frontier import Selection
-from skensemble._engine.segments import Array, gather
 
 _CLASS_AXES = 8
 

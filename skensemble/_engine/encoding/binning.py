@@ -9,12 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.categories import FEW_LEVELS
+from skensemble._engine.core.categories import FEW_LEVELS
+from skensemble._engine.core.segments import (
+    Array,
+    gather,
+    narrowest,
+    owners,
+    ranges,
+    starts_of,
+    where,
+)
+from skensemble._engine.core.task import Matrix
 from skensemble._engine.encoding.columns import encode_sparse
 from skensemble._engine.encoding.ranking import column_groups, rank_group
 from skensemble._engine.encoding.scales import Scales, between
-from skensemble._engine.segments import Array, gather, narrowest, owners, ranges, starts_of, where
-from skensemble._engine.task import Matrix
 
 # Levels of one row hold no evidence. Beyond this many levels, they count as missing, so that a
 # column of IDs does not fill the histograms.

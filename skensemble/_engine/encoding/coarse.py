@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.task import Matrix
+from skensemble._engine.core.tree import Tree
 from skensemble._engine.encoding.binning import Binner, bin_dense, bin_sparse
-from skensemble._engine.segments import Array, gather, where
-from skensemble._engine.task import Matrix
-from skensemble._engine.tree import Tree
 
 
 class Coarse:

@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.core.segments import Array, narrowest, owners, where
+from skensemble._engine.core.task import Matrix
 from skensemble._engine.encoding.ranking import RANKED_AT_ONCE, rank_columns
 from skensemble._engine.encoding.scales import Scales
-from skensemble._engine.segments import Array, narrowest, owners, where
-from skensemble._engine.task import Matrix
 
 # Dense input with at most this share of non-zeros is searched through its non-zeros alone.
 SPARSE_DENSITY = 0.04

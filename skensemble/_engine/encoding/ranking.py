@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from skensemble._engine.core.segments import Array, gather, narrowest, starts_of, where
 from skensemble._engine.encoding.scales import Scales
-from skensemble._engine.segments import Array, gather, narrowest, starts_of, where
 
 RANKED_AT_ONCE, _TRANSPOSED_AT_ONCE = 1 << 17, 1 << 21  # elements
 

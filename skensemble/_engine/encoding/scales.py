@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._engine.segments import Array, gather, starts_of, where
+from skensemble._engine.core.segments import Array, gather, starts_of, where
 
 
 @dataclass(eq=False)

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.core.segments import Array, gather, narrowest, ranges, starts_of
+from skensemble._engine.core.task import Matrix
 from skensemble._engine.encoding.binning import Binner, Cells, bin_dense, bin_sparse
 from skensemble._engine.encoding.columns import is_sparse
-from skensemble._engine.segments import Array, gather, narrowest, ranges, starts_of
-from skensemble._engine.task import Matrix
 
 _WORTH_SKIPPING = 0.7  # the width of the rows without their usual bins, as a share
 _CELLS_KEPT = 1 << 20  # as int32, ready for the product; more are narrowed to stay in cache

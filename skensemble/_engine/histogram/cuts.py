@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.categories import cut_credit, level_order_keys
+from skensemble._engine.core.categories import cut_credit, level_order_keys
+from skensemble._engine.core.monotonic import child_bounds
+from skensemble._engine.core.segments import Array, gather, zero_unless
 from skensemble._engine.histogram.layout import Layout
-from skensemble._engine.monotonic import child_bounds
-from skensemble._engine.segments import Array, gather, zero_unless
 
 # Gains this close are tied, and the first cut wins. It is above the rounding of the sums.
 _TIE = 1e-9

@@ -9,6 +9,9 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.core.segments import Array, gather, search_settings, where
+from skensemble._engine.core.task import Fit, Matrix, Rules
+from skensemble._engine.depthwise.search.choice import TIE
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.scales import between
 from skensemble._engine.histogram.bins import DenseBins, Rows, of_rows
@@ -19,9 +22,6 @@ from skensemble._engine.histogram.inner_cuts import SortedBins
 from skensemble._engine.histogram.learner import Binned
 from skensemble._engine.histogram.words import pack_exactly
 from skensemble._engine.prediction.predictor import Predictor
-from skensemble._engine.search.choice import TIE
-from skensemble._engine.segments import Array, gather, search_settings, where
-from skensemble._engine.task import Fit, Matrix, Rules
 
 # The words must resolve each searched node's deviations to this share, or the tree is given up.
 _PRECISION = 1e-6

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skensemble._engine.best_first import rounded
-from skensemble._engine.categories import lists_left
+from skensemble._engine.core.categories import lists_left
+from skensemble._engine.core.segments import Array, gather
+from skensemble._engine.depthwise.best_first import rounded
 from skensemble._engine.histogram.bins import Rows, of_rows
 from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, split_bounds
 from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.levels import LevelMoments
 from skensemble._engine.histogram.words import Words
-from skensemble._engine.segments import Array, gather
 
 if TYPE_CHECKING:
     from skensemble._engine.histogram.learner import Binned

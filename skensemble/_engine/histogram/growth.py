@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._engine.core.frontier import Nodes
+from skensemble._engine.core.segments import Array, starts_of
+from skensemble._engine.core.tree import Tree, read_only
+from skensemble._engine.depthwise.search.choice import NO_LEVELS
 from skensemble._engine.encoding.binning import Cells
-from skensemble._engine.frontier import Nodes
 from skensemble._engine.histogram.bins import Rows
 from skensemble._engine.histogram.cuts import UNBOUNDED, Cut, Sums
 from skensemble._engine.histogram.layout import Layout
-from skensemble._engine.search.choice import NO_LEVELS
-from skensemble._engine.segments import Array, starts_of
-from skensemble._engine.tree import Tree, read_only
 
 
 class Node:

@@ -7,6 +7,7 @@ between bins, and are never opened.
 
 import numpy as np
 
+from skensemble._engine.core.segments import Array, gather, owners, ranges, starts_of, where
 from skensemble._engine.encoding.ranking import sorted_rows
 from skensemble._engine.histogram.bins import DenseBins
 from skensemble._engine.histogram.cuts import (
@@ -21,7 +22,6 @@ from skensemble._engine.histogram.cuts import (
 from skensemble._engine.histogram.growth import Node
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.words import Words
-from skensemble._engine.segments import Array, gather, owners, ranges, starts_of, where
 
 _SAFETY = 1 - 1e-6  # opens a bin whose bound falls short by no more than rounding could explain
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from skensemble._engine.core.segments import SegmentSorter, ranges, starts_of, where
 from skensemble._engine.encoding.binning import Cells
-from skensemble._engine.segments import SegmentSorter, ranges, starts_of, where
 
 
 class Layout:

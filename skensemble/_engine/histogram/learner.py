@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from skensemble._engine.core.segments import Array, gather, search_settings, where
+from skensemble._engine.core.task import Fit, Matrix, Rules
+from skensemble._engine.core.weights import as_counts
 from skensemble._engine.histogram.bins import Rows, bin_columns
 from skensemble._engine.histogram.cuts import UNBOUNDED, split_bounds
 from skensemble._engine.histogram.grower import Grower
@@ -12,9 +15,6 @@ from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.levels import WideColumns
 from skensemble._engine.histogram.sums import Summer
 from skensemble._engine.histogram.words import TIGHT_ROWS, pack
-from skensemble._engine.segments import Array, gather, search_settings, where
-from skensemble._engine.task import Fit, Matrix, Rules
-from skensemble._engine.weights import as_counts
 
 # In the search, a row counts for at most this many times all typical rows together. More would
 # change no gain by over a millionth, but would round the other rows away.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skensemble._engine.categories import FEW_LEVELS, Evidence, capped_weights
+from skensemble._engine.core.categories import FEW_LEVELS, Evidence, capped_weights
+from skensemble._engine.core.segments import Array, starts_of, where
 from skensemble._engine.histogram.bins import DenseBins, Rows, SparseBins, of_rows
 from skensemble._engine.histogram.layout import Layout
-from skensemble._engine.segments import Array, starts_of, where
 
 
 class WideColumns:

@@ -11,10 +11,10 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.core.segments import Array, gather
 from skensemble._engine.histogram.bins import DenseBins, Rows, SparseBins, of_rows
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.words import Words
-from skensemble._engine.segments import Array, gather
 
 _ENTRIES_AT_ONCE = 1 << 18  # the cells and the ones of one product stay in cache
 _WORTH_A_THREAD = 1 << 18  # entries

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._engine.segments import Array
+from skensemble._engine.core.segments import Array
 
 # One word holds all three fields for up to this many rows at a time: 26, 25 and 13 bits.
 TIGHT_ROWS = 2**13 - 1

@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.core.segments import Array, gather, owners, ranges, starts_of, where
 from skensemble._engine.prediction.walk import Walker, follow, row_offsets
-from skensemble._engine.segments import Array, gather, owners, ranges, starts_of, where
 
 _CELLS = 1 << 20  # rows x chains in the table of exits
 _LANES = 1 << 15

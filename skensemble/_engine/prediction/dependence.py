@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from skensemble._engine.core.segments import Array, gather, starts_of, where
+from skensemble._engine.core.tree import Tree
 from skensemble._engine.prediction.walk import Walker
-from skensemble._engine.segments import Array, gather, starts_of, where
-from skensemble._engine.tree import Tree
 
 _BYTES_AT_ONCE, _BYTES_A_NODE = 1 << 25, 128  # a node may hold one more for each value of the grid
 _CELLS_AT_ONCE = 1 << 20  # regions x points

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skensemble._engine.segments import Array, gather
+from skensemble._engine.core.segments import Array, gather
 
 _FEW_EDGES = 24  # comparing with each of up to this many beats a binary search
 

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.levels import LevelSets
+from skensemble._engine.core.levels import LevelSets
+from skensemble._engine.core.segments import Array, gather, narrowest
+from skensemble._engine.core.task import Matrix
+from skensemble._engine.core.tree import Tree
 from skensemble._engine.prediction.predictor import LANES, Predictor, dense_blocks
 from skensemble._engine.prediction.walk import follow, row_offsets, turns_right
-from skensemble._engine.segments import Array, gather, narrowest
 from skensemble._engine.storage import Store, store_of
-from skensemble._engine.task import Matrix
-from skensemble._engine.tree import Tree
 
 
 def mapped_predictor(

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from skensemble._engine.core.segments import Array, first_of_each, gather, narrowest, owners, where
+from skensemble._engine.core.tree import preorder
 from skensemble._engine.prediction.edges import Edges
 from skensemble._engine.prediction.walk import Walker
-from skensemble._engine.segments import Array, first_of_each, gather, narrowest, owners, where
-from skensemble._engine.tree import preorder
 
 _MAX_LEAVES = 64
 _LANES = 1 << 16  # rows x trees whose masks are combined at once

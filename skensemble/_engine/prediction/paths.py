@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.tree import preorder
 from skensemble._engine.prediction.walk import Walker
-from skensemble._engine.segments import Array, gather, where
-from skensemble._engine.tree import preorder
 
 
 def paths_to(walker: Walker, leaves: Array) -> sparse.csr_matrix:

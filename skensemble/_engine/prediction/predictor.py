@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from skensemble._engine.core.segments import Array, gather, owners
+from skensemble._engine.core.task import Matrix
+from skensemble._engine.core.tree import Tree
 from skensemble._engine.prediction.chains import Chains, chains_pay
 from skensemble._engine.prediction.masks import LeafMasks, masks_pay
 from skensemble._engine.prediction.paths import paths_to
 from skensemble._engine.prediction.ranked import RankedWalker, ranking_pays
 from skensemble._engine.prediction.walk import Walker
-from skensemble._engine.segments import Array, gather, owners
 from skensemble._engine.storage import narrow
-from skensemble._engine.task import Matrix
-from skensemble._engine.tree import Tree
 
 LANES = 1 << 15  # rows x trees that are walked together
 _BLOCK_ROWS, _CACHED = 1 << 12, 1 << 17  # few trees get more rows, up to so many elements

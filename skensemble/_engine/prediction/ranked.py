@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
+from skensemble._engine.core.segments import Array, gather, where
 from skensemble._engine.encoding.ranking import sorted_rows
 from skensemble._engine.prediction.edges import Edges
 from skensemble._engine.prediction.walk import Walker, follow, row_offsets
-from skensemble._engine.segments import Array, gather, where
 
 # In nanoseconds:
 _SAVED_A_STEP, _SPENT_A_VALUE, _SPENT_A_NODE = 1.2, 20, 15

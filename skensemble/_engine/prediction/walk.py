@@ -5,9 +5,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from skensemble._engine.levels import LevelSets
-from skensemble._engine.segments import Array, gather, narrowest, starts_of, where
-from skensemble._engine.tree import Tree, layers
+from skensemble._engine.core.levels import LevelSets
+from skensemble._engine.core.segments import Array, gather, narrowest, starts_of, where
+from skensemble._engine.core.tree import Tree, layers
 
 _STEPS_A_CHECK = 3
 # Finished lanes idle at their leaves until they are this share; dropping them costs a step.

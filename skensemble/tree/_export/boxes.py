@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skensemble._common.compat import StrOptions
-from skensemble._common.params import integer
+from skensemble._compat import StrOptions
+from skensemble._estimator.parameters import integer
 from skensemble.tree._export.colors import node_colors
 from skensemble.tree._export.words import level_text, operand_text, printable, read_names, set_text
 from skensemble.tree._outline import Condition, Outline, Visit

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from numpy.typing import ArrayLike
 
-from skensemble._common.compat import HasMethods, validate_params
+from skensemble._compat import HasMethods, validate_params
 from skensemble.tree._export.boxes import (
     PICTURE_CONSTRAINTS,
     Box,

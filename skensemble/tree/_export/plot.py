@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skensemble._common.compat import validate_params
-from skensemble._common.params import integer
+from skensemble._compat import validate_params
+from skensemble._estimator.parameters import integer
 from skensemble.tree._export.boxes import (
     PICTURE_CONSTRAINTS,
     Box,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skensemble._common.compat import validate_params
-from skensemble._common.params import integer
+from skensemble._compat import validate_params
+from skensemble._estimator.parameters import integer
 from skensemble.tree._export.words import fixed_point, operand_text, printable, read_names
 from skensemble.tree._outline import Condition, Outline, outline_of
 

@@ -1,1 +1,0 @@
-"""What all estimators share: parameters, input, parallelism and scikit-learn compatibility."""

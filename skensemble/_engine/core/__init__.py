@@ -1,0 +1,1 @@
+"""The engine's data structures, and the rules that both growers share."""

@@ -1,0 +1,136 @@
+"""How far the levels of a categorical column are trusted, and how that orders and rates its cuts.
+
+With enough levels, some subset fits any target. What chance cannot do is make different rows of a
+level agree. So the evidence is the products of *pairs* of rows, and no row speaks for itself.
+Both growers sum it their own way and have it judged here. A *group* is one column in one node.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from skensemble._engine.core.segments import Array, segment_cumsum
+
+# Up to this many levels, chance gains about as much as among a numeric column's thresholds.
+FEW_LEVELS = 16
+# Agreement counts beyond this many standard errors. A column is spared `_DOUBT` of them, divided by
+# its levels beyond the few, so that the rule sets in gradually. It is spared `_PROOF` of them times
+# the correlation that the root leads us to expect, since small nodes can prove little of their own.
+_STANDARD_ERRORS, _DOUBT, _PROOF = 3, 24, 14
+_ERRORS_AT_ROOT = 2  # taken off the correlation that a root hands down
+# What leaving out its largest row takes off a level, in standard errors, if the rows are alike.
+_LEFT_OUT = 0.8
+
+
+class Evidence:
+    """What the rows of some groups say of their levels. Each group is a segment of the levels.
+
+    For each level it takes the number of distinct `rows`, and of their deviations from the node's
+    mean the `squared_sum` and the sum of the `squares`, in units of the node's `variance`. If
+    targets are vectors, `widest` is the most of each group's variance that lies in one direction.
+    """
+
+    def __init__(
+        self,
+        rows: Array,
+        squared_sum: Array,
+        squares: Array,
+        starts: Array,
+        lengths: Array,
+        variance: Array | float,
+        widest: Array | None = None,
+    ) -> None:
+        self._starts, self._lengths = starts, lengths
+        self._variance, self._widest = variance, widest
+        self._rows = rows = np.maximum(rows, 1)
+        self._others = rows - 1
+        self._between, self._own = squared_sum / rows, squares / rows
+        agreement = self._between - self._own
+        # The error is that of shuffled levels, or more if a few large products make up the sum.
+        shuffled = 2 * np.add.reduceat(self._others / rows, starts) + 1
+        seen = np.minimum(np.abs(agreement), 2**0.5 * self._own)
+        seen = np.add.reduceat(seen * seen, starts)
+        self._error = np.sqrt(np.maximum(shuffled if widest is None else shuffled * widest, seen))
+        self._agreement = np.add.reduceat(agreement, starts)
+        self._if_alike = np.add.reduceat(self._others, starts) + 1e-9
+
+    def record(self) -> Array:
+        """Return what a root hands down: the proven correlation, and the variance within a level.
+
+        Each level has one say, so that a frequent one cannot vouch for many IDs.
+        """
+        n_repeated = np.add.reduceat(self._others > 0, self._starts, dtype=np.intp)
+        within = (self._own * self._rows - self._between) / np.maximum(self._others, 1)
+        within = np.add.reduceat(within * (self._others > 0), self._starts) / np.maximum(
+            n_repeated, 1
+        )
+        proven = self._correlation(_ERRORS_AT_ROOT) * np.minimum(2 * n_repeated / self._lengths, 1)
+        return np.array([proven, within.astype(np.float64) * self._variance])
+
+    def _correlation(self, margin: Array | float) -> Array:
+        """Return how far rows of one level correlate in each group, less some standard errors."""
+        least = (self._agreement - margin * self._error) / self._if_alike
+        return np.asarray(np.minimum(np.fmax(least, 0), 1), self._rows.dtype)
+
+    def trust(self, n_levels: Array, record: Array) -> Array:
+        """Return the share of each level's deviation that new rows are expected to repeat.
+
+        `n_levels` is that of each group's whole column, and `record` that of its tree's root.
+        """
+        # A level earns trust alone, by lying beyond the most extreme that chance gives. Taking off
+        # the root of its squares leaves out at least its largest row.
+        trust = np.sqrt(self._between)
+        trust -= np.sqrt(self._own)
+        if self._widest is not None:
+            trust /= np.sqrt(self._widest).repeat(self._lengths)
+        extreme = np.sqrt(2 * np.log(n_levels)) - _LEFT_OUT
+        trust -= extreme.astype(trust.dtype).repeat(self._lengths)
+        # All levels share in the correlation, the more so the more rows they have.
+        # Once a node varies no more than a single level does, the root's proof is used up.
+        expected = np.minimum(np.fmax(1 - record[1] / self._variance, 0), record[0])
+        margin = _STANDARD_ERRORS - _DOUBT / (n_levels - FEW_LEVELS) - _PROOF * expected
+        shared = self._correlation(margin).repeat(self._lengths)
+        shared *= self._rows / (self._others * shared + 1)
+        return np.asarray(np.minimum(np.fmax(trust, shared), 1))
+
+
+def capped_weights(weight: Array, starts: Array, sizes: Array) -> Array:
+    """Return what the rows of each node count for as evidence: at most one.
+
+    A heavy or repeated row is still one observation, while a very light one is hardly any.
+    """
+    for _ in range(2):  # the second mean is free of the heaviest rows
+        cap = (np.add.reduceat(weight, starts) / sizes).repeat(sizes)
+        weight = np.minimum(weight, cap)
+    return np.asarray(weight / cap)
+
+
+def cut_credit(pull: Array, share: Array, trust: Array, starts: Array, lengths: Array) -> Array:
+    """Return how much of its gain the cut after each level keeps. The levels are in order.
+
+    That is what trust leaves of the difference between the two sides. `share` is a level's share
+    of its node's weight, and `pull` is that times its deviation.
+    """
+    pull = pull * (2.0**52 / (np.add.reduceat(np.abs(pull), starts) + 1e-100)).repeat(lengths)
+    doubted = pull * (1 - trust)
+    doubted -= share * np.add.reduceat(doubted, starts).repeat(lengths)
+    # Sums of integers are exact, so no group feels the rounding of another.
+    words = np.array([doubted, pull]).astype(np.int64)
+    doubted, pull = segment_cumsum(words, starts, np.add.reduceat(words, starts, axis=1))
+    credit = np.maximum(1 - np.fmax(doubted / pull, 0), 0)
+    return np.asarray(credit * (np.maximum.reduceat(trust, starts) > 0).repeat(lengths))
+
+
+def level_order_keys(standardized: Array) -> Array:
+    """Round to integers of about seven digits, so that noise does not order equal levels."""
+    keys = np.arcsinh(standardized)
+    keys *= 2.0**22
+    return keys.astype(np.int64)
+
+
+def lists_left(n_left: Any, n_rows: Any, has_missing: Any, is_missing_left: Any) -> Any:
+    """Tell whether a split lists the levels left of its cut, or the others.
+
+    Levels that are not listed follow the missing ones or, if the node has none, the larger side.
+    """
+    return np.where(has_missing, np.logical_not(is_missing_left), 2 * n_left <= n_rows)

@@ -1,0 +1,89 @@
+"""The nodes of one depth, over all trees of a batch, and the rows that they hold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skensemble._engine.core.segments import Array, first_of_each, gather, sizes_of, starts_of
+
+ROW_BITS = 32
+# From this many rows on, a call for each node is cheaper than an index for each row.
+LARGE_NODE = 1024
+
+
+@dataclass(eq=False)
+class Nodes:
+    """Some nodes with their rows, one segment a node.
+
+    An *entry* is ``kind << 32 | row``. The *kind* is the criterion's handle on the row's target
+    and weight; travelling in the same integer, it costs nothing to move.
+    """
+
+    entries: Array
+    sizes: Array
+    starts: Array
+    tree: Array
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.entries & (2**ROW_BITS - 1)
+
+    @cached_property
+    def kinds(self) -> Array:
+        return self.entries >> ROW_BITS
+
+    def spread(self, per_node: Array) -> Array:
+        """Repeat each node's element (on the last axis) for each of its rows."""
+        return per_node.repeat(self.sizes, -1)
+
+    def sum(self, per_row: Array) -> Array:
+        """Add up each node's rows (on the last axis)."""
+        dtype = np.intp if per_row.dtype == bool else None
+        return np.add.reduceat(per_row, self.starts, axis=-1, dtype=dtype)
+
+
+@dataclass(eq=False)
+class Frontier(Nodes):
+    seed: Array
+    bounds: Array | None = None  # (2, nodes): the values that monotonic constraints leave open
+
+    def select(self, index: Array) -> "Selection":
+        sizes, sources = gather(self.sizes, index), gather(self.starts, index)
+        starts = starts_of(sizes)
+        where_from: Array | list[slice]
+        if len(index) * LARGE_NODE <= 4 * (starts[-1] + sizes[-1]):
+            where_from = list(map(slice, sources.tolist(), (sources + sizes).tolist()))
+        else:
+            where_from = (sources - starts).repeat(sizes)
+            where_from += np.arange(len(where_from))
+        entries, tree = _pick(self.entries, where_from), gather(self.tree, index)
+        return Selection(entries, sizes, starts, tree, self, index, where_from)
+
+
+@dataclass(eq=False)
+class Selection(Nodes):
+    """A few nodes of a frontier, gathered so that work on them stays in cache."""
+
+    frontier: Frontier
+    index: Array  # of the nodes in the frontier
+    where_from: Array | list[slice]
+
+    def pick(self, per_row: Array) -> Array:
+        """Copy these nodes' part of an array whose last axis runs over the frontier's rows."""
+        return _pick(per_row, self.where_from)
+
+    def at(self, places: Array) -> "Selection":
+        """Return the rows at some places. Each stretch of one node's rows becomes a segment."""
+        node = self.starts.searchsorted(places, side="right") - 1
+        where_from = places + gather(gather(self.frontier.starts, self.index) - self.starts, node)
+        starts = first_of_each(node)
+        node, sizes = gather(node, starts), sizes_of(starts, len(places))
+        entries, tree, index = gather(self.entries, places), self.tree[node], self.index[node]
+        return Selection(entries, sizes, starts, tree, self.frontier, index, where_from)
+
+
+def _pick(per_row: Array, where_from: Array | list[slice]) -> Array:
+    if isinstance(where_from, list):
+        return np.concatenate([per_row[..., part] for part in where_from], axis=-1)
+    return gather(per_row, where_from, -1)

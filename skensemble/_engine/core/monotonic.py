@@ -1,0 +1,20 @@
+"""How monotonic constraints pass from a node to its children."""
+
+import numpy as np
+
+from skensemble._engine.core.segments import Array
+
+
+def child_bounds(bounds: Array, direction: Array, left: Array, right: Array) -> tuple[Array, Array]:
+    """Return the (2, nodes) lower and upper bounds of the left and of the right children.
+
+    A split on a constrained feature puts the mean of the two children's values between them.
+    """
+    lower, upper = bounds
+    mean: Array = left / 2 + right / 2
+    middle: Array = np.maximum(mean, lower)
+    middle = np.minimum(middle, upper)
+    rises, falls = direction > 0, direction < 0
+    of_left = [np.where(falls, middle, lower), np.where(rises, middle, upper)]
+    of_right = [np.where(rises, middle, lower), np.where(falls, middle, upper)]
+    return np.array(of_left), np.array(of_right)

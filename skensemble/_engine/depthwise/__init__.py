@@ -1,0 +1,1 @@
+"""The exact grower: a batch of trees, one depth at a time."""

@@ -1,0 +1,84 @@
+"""Choose one split for each node from the finalists of all routes. The rule for ties is here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skensemble._engine.core.draws import tie_ranks
+from skensemble._engine.core.segments import Array, gather, owners, ranges, where
+
+# Scores that differ by less than this share of their node's risk are tied. Rounding stays well
+# below it, so neither the unit of the target nor the route decides between equal cuts.
+TIE = 1e-11
+
+NO_LEVELS = np.zeros(0, np.int32)
+
+
+@dataclass(eq=False)
+class Finalists:
+    """Cuts that may tie with the best of their node, as far as one route has seen."""
+
+    node: Array
+    feature: Array
+    score: Array
+    low: Array  # codes, or raw values, up to this go left
+    high: Array  # the next code in the node; for a drawn cut, its threshold
+    missing_left: Array
+    # For category splits: an array of codes, and where in it each cut's listed levels lie.
+    listed: tuple[Array, Array, Array] | None = None
+
+
+@dataclass(eq=False)
+class Splits:
+    """The winners, in the order of their nodes."""
+
+    node: Array
+    feature: Array
+    low: Array
+    high: Array
+    missing_left: Array
+    level_split: Array  # with `level_code`: the codes that category splits send left
+    level_code: Array
+
+
+def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits:
+    """Among tied cuts, take a random feature, then missing on the right, then the lowest cut."""
+
+    def joined(name: str) -> Array:
+        parts = [getattr(some, name) for some in finalists]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    node, feature, low, missing_left = map(joined, ("node", "feature", "low", "missing_left"))
+    preference = tie_ranks(gather(seeds, node), feature) << 1
+    preference += missing_left
+    if low.dtype.kind == "u":  # codes; raw values have only one cut a feature
+        preference <<= 31
+        preference += low
+    last = 2**63 - 1
+    score, best = joined("score"), np.zeros(len(seeds))
+    np.maximum.at(best, node, score)
+    preference |= (score < gather(best - tolerance, node)) * last
+    preferred = np.full(len(seeds), last)
+    np.minimum.at(preferred, node, preference)
+    winners = where(preference == gather(preferred, node))
+    winner = np.full(len(seeds), -1)
+    winner[gather(node, winners)] = winners
+    nodes = where(winner >= 0)
+    winner = gather(winner, nodes)
+    feature, low, high, missing_left = (
+        gather(field, winner) for field in (feature, low, joined("high"), missing_left)
+    )
+    return Splits(nodes, feature, low, high, missing_left, *_listed_levels(finalists, winner))
+
+
+def _listed_levels(finalists: list[Finalists], winner: Array) -> tuple[Array, Array]:
+    splits, codes, first = [], [], 0
+    for some in finalists:
+        if some.listed is not None:
+            pool, start, size = some.listed
+            split = where((winner >= first) & (winner < first + len(start)))
+            won = winner[split] - first
+            splits.append(split[owners(size[won])])
+            codes.append(pool[ranges(start[won], size[won])])
+        first += len(some.node)
+    return (np.concatenate(splits), np.concatenate(codes)) if splits else (NO_LEVELS, NO_LEVELS)

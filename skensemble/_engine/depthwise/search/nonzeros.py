@@ -1,0 +1,114 @@
+"""The sparse route: only entries off their column's usual code are summed.
+
+The run of that code, zero in a sparse matrix, is what they leave of the node's totals.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skensemble._engine import memory
+from skensemble._engine.core.segments import Array, chunks, first_of_each, gather, where
+from skensemble._engine.depthwise.search import tuning
+from skensemble._engine.depthwise.search.block import Block
+from skensemble._engine.depthwise.search.counting import Tally
+from skensemble._engine.depthwise.search.runs import search_ordered
+from skensemble._engine.depthwise.search.sorting import search_sorted
+from skensemble._engine.encoding.columns import DenseColumns, SparseColumns
+
+
+def search_unusual(block: Block, codes: Array) -> None:
+    """Search dense columns through their entries off the usual code."""
+    encoded = block.round.encoded
+    assert isinstance(encoded, DenseColumns)
+    usual = gather(encoded.zero_code, block.columns)
+    places = where(codes != block.spread_pairs(usual))
+    search_nonzeros(block, *block.pairs_at(places), gather(codes, places))
+
+
+def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> None:
+    """Search the entries at these pairs and rows of the block."""
+    encoded, width, n_nodes = block.round.encoded, block.scorer.width, len(block.nodes.sizes)
+    assert isinstance(encoded, DenseColumns | SparseColumns)
+    if not memory.is_bulky(width, len(pair)):
+        _search_entries(block, pair, row, code)
+        return
+    order, n_entries = pair.argsort(), np.bincount(pair // n_nodes)
+    edges = np.append(0, n_entries.cumsum())
+    for slots in chunks(n_entries * width, memory.PIECE):
+        part = replace(block, features=block.features[slots], columns=block.columns[slots])
+        own = order[edges[slots.start] : edges[slots.stop]]
+        own_pair = pair[own] - slots.start * n_nodes
+        if not memory.is_bulky(width, len(own)):
+            _search_entries(part, own_pair, row[own], code[own])
+            continue
+        # The first of these columns is too full. It is written out, and the others follow.
+        n_full = int(n_entries[slots.start])
+        full = replace(part, features=part.features[:1], columns=part.columns[:1])
+        codes = np.empty((1, len(block.nodes.entries)), code.dtype)
+        codes[:] = full.spread_pairs(gather(encoded.zero_code, full.columns))
+        codes[0, row[own[:n_full]]] = code[own[:n_full]]
+        search_sorted(full, codes)
+        rest = replace(part, features=part.features[1:], columns=part.columns[1:])
+        search_nonzeros(rest, own_pair[n_full:] - n_nodes, row[own[n_full:]], code[own[n_full:]])
+
+
+def _search_entries(block: Block, pair: Array, row: Array, code: Array) -> None:
+    encoded = block.round.encoded
+    assert isinstance(encoded, DenseColumns | SparseColumns)
+    if not len(pair):
+        return
+    zero_code = block.by_pair(gather(encoded.zero_code, block.columns))
+    kind = row if block.scorer.kinds is None else gather(block.scorer.kinds, row)
+    budget = tuning.CELLS_AN_ENTRY * len(pair) / len(block.scorer.totals)
+    if 2 * len(zero_code) <= budget and (cells := Tally(block)).n_cells <= budget:
+        sums, cell = cells.zeros(), gather(cells.first, pair) + code
+        for word_sums, words in zip(sums, block.scorer.words(kind), strict=True):
+            np.add.at(word_sums, cell, words)
+        totals = np.tile(block.scorer.totals, len(block.columns))
+        sums[:, cells.first + zero_code] += totals - np.add.reduceat(sums, cells.first, axis=1)
+        cells.search(sums, code.dtype)
+    else:
+        _search_sorted(block, pair, code, kind, zero_code, encoded.code_bits)
+
+
+def _search_sorted(
+    block: Block, pair: Array, code: Array, kind: Array, zero_code: Array, code_bits: int
+) -> None:
+    nodes, scorer = block.nodes, block.scorer
+    n_nodes, kind_bits = len(nodes.sizes), (scorer.n_kinds - 1).bit_length()
+    n_stored = np.bincount(pair)
+    pairs = where(n_stored != 0)
+    node = pairs - pairs // n_nodes * n_nodes
+    has_zeros = where(gather(n_stored, pairs) < gather(nodes.sizes, node))
+    with_zeros = gather(pairs, has_zeros)
+
+    # Each pair that has zeros gets one stand-in entry for them, of any kind.
+    keys = np.concatenate([pair, with_zeros]) << code_bits
+    keys += np.concatenate([code, gather(zero_code, with_zeros)])
+    n_bits = len(n_stored).bit_length() + code_bits + kind_bits
+    if n_bits < 64:
+        keys <<= kind_bits
+        keys[: len(kind)] += kind
+        keys = keys.astype(np.uint32) if n_bits <= 32 else keys
+        keys.sort()
+        keys, kind = keys >> kind_bits, keys & ((1 << kind_bits) - 1)
+    else:
+        order = keys.argsort()
+        keys, kind = keys[order], gather(kind, order)
+
+    starts = first_of_each(keys)
+    keys = gather(keys, starts).astype(np.intp, copy=False)
+    pair, code = keys >> code_bits, (keys & ((1 << code_bits) - 1)).astype(code.dtype)
+    running = np.zeros((len(scorer.totals), len(kind) + 1), np.int64)
+    scorer.words(kind).cumsum(axis=1, out=running[:, 1:])
+    edges = np.append(starts, len(kind))
+    sums = np.diff(gather(running, edges, 1))
+    stored = np.diff(gather(running, gather(edges, np.append(first_of_each(pair), len(pair))), 1))
+    rest = gather(gather(scorer.totals, node, 1) - stored, has_zeros, 1)
+    stand_in = np.full(len(n_stored), -1)
+    stand_in[with_zeros] = gather(zero_code, with_zeros)
+    zeros = where(code == gather(stand_in, pair))
+    for word_sums, word_rest in zip(sums, rest, strict=True):
+        word_sums[zeros] += word_rest
+    search_ordered(block, pair, code, sums)

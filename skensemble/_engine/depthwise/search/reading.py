@@ -1,0 +1,67 @@
+"""Read chosen columns at the rows of some nodes, however the columns are stored."""
+
+from typing import Protocol
+
+import numpy as np
+
+from skensemble._engine.core.frontier import LARGE_NODE, Nodes
+from skensemble._engine.core.segments import Array, gather
+from skensemble._engine.depthwise.search.stored import SparseReader
+from skensemble._engine.encoding.columns import Columns, DenseColumns, RawColumns, SparseColumns
+
+# From this many columns on, whole rows are cheaper to gather than single values.
+_WIDE = 32
+
+
+class Reader(Protocol):
+    """`wanted` is always (slots, nodes), or (slots, 1) if all nodes want the same columns."""
+
+    def read(self, wanted: Array, nodes: Nodes) -> Array:
+        """Return the codes, or the raw values, as (slots, rows)."""
+
+    def varies(self, wanted: Array, nodes: Nodes) -> Array:
+        """Tell for each pair whether its rows differ."""
+
+
+def reader_of(columns: Columns, n_trees: int) -> Reader:
+    if isinstance(columns, SparseColumns):
+        return SparseReader(columns, n_trees)
+    assert isinstance(columns, DenseColumns | RawColumns)
+    return _DenseReader(columns)
+
+
+class _DenseReader:
+    def __init__(self, columns: DenseColumns | RawColumns) -> None:
+        self.columns = columns
+
+    def read(self, wanted: Array, nodes: Nodes) -> Array:
+        columns = self.columns
+        is_wide = wanted.shape[1] == 1 and len(wanted) >= max(_WIDE, columns.n_features // 8)
+        if is_wide and columns.codes.itemsize <= 2:
+            return gather(columns.by_row, nodes.rows, 0).T[wanted[:, 0]].copy(order="C")
+        if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
+            return _read_one_by_one(columns.codes, wanted, nodes)
+        if wanted.shape[1] == 1:
+            return gather(columns.codes, wanted * columns.n_rows + nodes.rows)
+        index = nodes.spread(wanted * columns.n_rows)
+        index += nodes.rows
+        return gather(columns.codes, index)
+
+    def varies(self, wanted: Array, nodes: Nodes) -> Array:
+        values = self.read(wanted, nodes)
+        first = nodes.spread(gather(values, nodes.starts, axis=1))
+        differs = values != first
+        if values.dtype.kind == "f" and self.columns.any_missing:
+            differs &= (values == values) | (first == first)
+        return np.logical_or.reduceat(differs, nodes.starts, axis=1)
+
+
+def _read_one_by_one(codes: Array, wanted: Array, nodes: Nodes) -> Array:
+    """Gather straight from each column, which needs no index beyond the rows."""
+    found = np.empty((len(wanted), len(nodes.entries)), codes.dtype)
+    edges = [*nodes.starts.tolist()[: wanted.shape[1]], len(nodes.entries)]
+    for start, stop, columns in zip(edges, edges[1:], wanted.T.tolist(), strict=False):
+        rows = nodes.rows[start:stop]
+        for column, out in zip(columns, found[:, start:stop], strict=True):
+            codes[column].take(rows, None, out, "wrap")
+    return found

@@ -1,0 +1,1 @@
+"""What all estimators share: base classes, parameters, parallelism and progress."""

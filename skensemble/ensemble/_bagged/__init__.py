@@ -1,0 +1,1 @@
+"""Ensembles whose members each see a bag of the rows: forests, bagging and isolation forests."""

@@ -1,0 +1,153 @@
+"""Out-of-bag estimates: each training row is predicted by the members that did not draw it."""
+
+import warnings
+from collections.abc import Iterator
+from itertools import tee
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+
+from skensemble._engine.core.bags import bags_by_member
+from skensemble._engine.model import summable_scale
+from skensemble._estimator.base import row_mapper
+from skensemble._estimator.outputs import as_list, split_outputs, squeeze_outputs
+from skensemble._input.targets import read_target, recode
+from skensemble.ensemble._bagged.sampling import checksum
+
+# The estimate counts as biased once the rows that it lacks hold this much more of the weight than
+# of the rows. With equal weights they go missing at random, and the excess is zero.
+_MAX_EXCESS_WEIGHT = 0.05
+_NEEDS_BOOTSTRAP = "Out of bag estimation only available if bootstrap=True."
+
+
+class OutOfBag:
+    """The out-of-bag rows and predictions of a fitted forest or bagging ensemble.
+
+    They refer to the data of the latest fit. Members that a warm start kept from other data take
+    no part, since nothing tells which of the present rows they have seen.
+    """
+
+    def __init__(self, ensemble: Any) -> None:
+        self.ensemble, self.model = ensemble, ensemble.model_
+        if not self.model.bags:
+            raise ValueError("This model was not fitted here, so its out-of-bag rows are unknown.")
+        self.bags = bags = self.model.bags[-1]
+        if bags.size is None or not bags.replace:
+            raise ValueError(_NEEDS_BOOTSTRAP)
+        self.has_weight = np.ones(bags.n_rows, bool) if bags.weight is None else bags.weight > 0
+
+    def masks(self) -> Iterator[np.ndarray]:
+        """Yield, for each member, the mask of the rows that it has not seen."""
+        latest = self.bags
+        for bags, seeds in bags_by_member(self.model.seeds, self.model.bags):
+            if bags is None or (bags.n_rows, bags.checksum) != (latest.n_rows, latest.checksum):
+                yield from [np.zeros(latest.n_rows, dtype=bool)] * len(seeds)
+            else:
+                yield from (counts == 0 for counts in bags.counts(seeds))
+
+    def outputs(self, data: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each member's out-of-bag rows and its (rows, values) output for them."""
+        if data.shape[0] != self.bags.n_rows:
+            raise ValueError(
+                f"X has {data.shape[0]} rows, but the model was fitted on {self.bags.n_rows}."
+            )
+        rows, again = tee(map(np.flatnonzero, self.masks()))
+        outputs = self.model.member_outputs(data, again, row_mapper(self.ensemble, self.model))
+        return zip(rows, outputs, strict=True)
+
+    def average(self, data: Any) -> np.ndarray:
+        """Return the (rows, values) mean of those outputs: NaN for rows that are in every bag."""
+        total, n_votes = None, np.zeros((self.bags.n_rows, 1))
+        scale = summable_scale(len(self.model))
+        for rows, values in self.outputs(data):
+            if total is None:
+                total = np.zeros((self.bags.n_rows, values.shape[1]))
+            total[rows] += values * scale
+            n_votes[rows] += scale
+        assert total is not None
+        return np.divide(total, n_votes, out=np.full_like(total, np.nan), where=n_votes > 0)
+
+    def read_target(self, y: Any) -> np.ndarray:
+        """Return the training target as the fit saw it: (rows, outputs) class codes or values."""
+        classes, y = read_target(self.ensemble, y, self.bags.n_rows, multi_output=True)
+        y = y if classes is None else recode(classes, y, as_list(self.ensemble.classes_))
+        if checksum(y) != self.bags.checksum:
+            raise ValueError("Out-of-bag estimates need the training rows, in the same order.")
+        return y
+
+    def always_drawn(self) -> np.ndarray:
+        """Return the mask of the rows that are in every bag."""
+        is_drawn = self.has_weight.copy()
+        for mask in self.masks():
+            is_drawn &= ~mask
+            if not is_drawn.any():
+                break
+        return is_drawn
+
+    def bias(self, y: np.ndarray, is_lost: np.ndarray | None = None) -> str | None:
+        """Say why the rows that are in every bag bias the estimate, or None if they do not."""
+        if (weight := self.bags.weight) is None:
+            return None
+        used = self.has_weight
+        is_lost = (self.always_drawn() if is_lost is None else is_lost)[used]
+        weight = weight[used] / weight.max()
+        weight_share = weight[is_lost].sum() / weight.sum()
+        is_biased = weight_share - is_lost.mean() > _MAX_EXCESS_WEIGHT
+        if is_classifier(self.ensemble):
+            is_biased |= any(_loses_heavy_class(codes[used], is_lost, weight) for codes in y.T)
+        if not is_biased:
+            return None
+        return (
+            f"{is_lost.sum()} rows with {weight_share:.0%} of the weight are in every bag, because "
+            "sample_weight and class_weight set the chance of being drawn. An out-of-bag estimate "
+            "without them would be biased. To balance classes, use a forest with "
+            'class_weight="balanced_subsample"; otherwise lower max_samples or cross-validate.'
+        )
+
+
+def _loses_heavy_class(codes: np.ndarray, is_lost: np.ndarray, weight: np.ndarray) -> bool:
+    """Whether most of a class is lost whose rows are drawn at least twice as often as most."""
+    sizes = np.bincount(codes)
+    is_heavy = np.bincount(codes, weight) >= 2 * np.median(weight) * sizes
+    return bool((is_heavy & (2 * np.bincount(codes, is_lost) > sizes)).any())
+
+
+def reset_out_of_bag(ensemble: Any) -> None:
+    """Start a fit that adds members: check the request, and drop the earlier estimates."""
+    if ensemble.oob_score and not ensemble.bootstrap:
+        raise ValueError(_NEEDS_BOOTSTRAP)
+    for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
+        vars(ensemble).pop(name, None)
+
+
+def out_of_bag_attributes(ensemble: Any, data: Any, y: np.ndarray) -> dict[str, Any]:
+    """Return `oob_score_` and the out-of-bag predictions of a fitted ensemble."""
+    out_of_bag, attributes = OutOfBag(ensemble), dict[str, Any]()
+    average = out_of_bag.average(data)
+    if is_classifier(ensemble):
+        proba = as_list(split_outputs(average, ensemble.classes_))
+        attributes["oob_decision_function_"] = np.stack(proba, axis=2) if proba[1:] else proba[0]
+        predicted, metric = np.column_stack([each.argmax(axis=1) for each in proba]), accuracy_score
+    else:
+        attributes["oob_prediction_"] = squeeze_outputs(average)
+        predicted, metric = average, r2_score
+
+    is_lost = out_of_bag.has_weight & np.isnan(average[:, 0])
+    if bias := out_of_bag.bias(y, is_lost):
+        warnings.warn(
+            f"Some inputs do not have OOB scores: {bias} oob_score_ is NaN.", stacklevel=2
+        )
+    elif is_lost.any():
+        warnings.warn(
+            "Some inputs do not have OOB scores. This probably means too few estimators were "
+            f"used to compute any reliable oob estimates. The {is_lost.sum()} rows that are in "
+            "every bag have NaN predictions and are left out of oob_score_.",
+            stacklevel=2,
+        )
+    scored, score = out_of_bag.has_weight & ~is_lost, np.nan
+    if scored.any() and not bias:
+        metric = ensemble.oob_score if callable(ensemble.oob_score) else metric
+        score = metric(squeeze_outputs(y[scored]), squeeze_outputs(predicted[scored]))
+    return attributes | {"oob_score_": score}

@@ -1,0 +1,1 @@
+"""Gradient boosting: one model, one loop and one stopper, over exact or histogram trees."""

@@ -1,0 +1,256 @@
+"""The parameters and the fit of both histogram boosters."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from joblib.parallel import get_active_backend
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+
+from skensemble._compat import SKLEARN_VERSION, openmp_threads
+from skensemble._engine import HistogramLearner
+from skensemble._engine.core.bags import count_rows
+from skensemble._estimator.base import atomic_fit, read_rows, with_known_output
+from skensemble._estimator.parallel import n_workers
+from skensemble._estimator.parameters import (
+    NON_NEGATIVE,
+    integer,
+    one_of,
+    parameters,
+    positional,
+    share,
+)
+from skensemble._estimator.progress import Progress
+from skensemble._input.targets import multiply_weights, read_weights
+from skensemble._losses import Loss, weighted_mean
+from skensemble.ensemble._gradient.base import (
+    BaseBoosting,
+    moderate_weights,
+    without_dropped_targets,
+)
+from skensemble.ensemble._gradient.histogram_record import HistogramRecord, rows_to_score
+from skensemble.ensemble._gradient.histogram_rules import check_derivatives, histogram_rules
+from skensemble.ensemble._gradient.loop import boost
+from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._gradient.rounds import Booster, as_seen_by_loss
+from skensemble.ensemble._gradient.stopping import Patience, ScoredRows, hold_out
+
+_AUTO_STOPPING_ROWS = 10_000
+
+
+def n_threads(n_jobs: int | None) -> int:
+    """Return the number of threads that `n_jobs` stands for."""
+    if n_jobs is not None:
+        return n_workers(n_jobs)
+    # joblib gives worker processes their share of the cores in this variable. Its other workers
+    # get no such limit, and their siblings are using the other cores.
+    if get_active_backend()[0].nesting_level and "OMP_NUM_THREADS" not in os.environ:
+        return 1
+    return openmp_threads()
+
+
+@parameters(
+    loss=[Loss],
+    max_iter=[integer(1)],
+    min_samples_leaf=[integer(1)],
+    l2_regularization=[NON_NEGATIVE],
+    max_features=[share()],
+    max_bins=[integer(2, 255)],
+    monotonic_cst=["array-like", dict, None],
+    interaction_cst=[list, tuple, one_of("pairwise", "no_interactions"), None],
+    early_stopping=[one_of("auto"), "boolean"],
+    scoring=[str, callable, None],
+    validation_fraction=[share("neither"), integer(1), None],
+    n_iter_no_change=[integer(1)],
+    tol=[one_of("auto"), NON_NEGATIVE],
+)
+class BaseHistGradientBoosting(BaseBoosting):
+    """Gradient boosting on binned features, with trees grown best split first."""
+
+    _allows_infinity = True
+
+    loss: Any = positional()
+    learning_rate: float = 0.1
+    max_iter: int = 100
+    max_leaf_nodes: int | None = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    l2_regularization: float = 0.0
+    max_features: float = 1.0
+    max_bins: int = 255
+    categorical_features: Any = "from_dtype"
+    monotonic_cst: Any = None
+    interaction_cst: Any = None
+    warm_start: bool = False
+    early_stopping: bool | str = "auto"
+    scoring: Any = "loss"
+    validation_fraction: float | None = 0.1
+    n_iter_no_change: int = 10
+    tol: float | str = "auto"
+    verbose: int = 0
+    random_state: Any = None
+    subsample: float = 1.0
+    n_jobs: int | None = None
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the trees, one round after another.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows. Values may be missing or infinite.
+
+        y : array-like of shape (n_samples,)
+            The labels or the values to predict.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. Zero drops the row.
+
+        X_val : array-like, sparse matrix or data frame, default=None
+            The rows for early stopping, in place of a share of X.
+
+        y_val : array-like of shape (n_validation_samples,), default=None
+            The target of `X_val`.
+
+        sample_weight_val : array-like of shape (n_validation_samples,), default=None
+            The weights of `X_val`. A classifier multiplies them by the class weights of `y`.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._check_validation_arguments(X_val, y_val)
+        matrix, y, model = self._read_data(X, y, vars(self).get("model_"))
+        if self.max_iter < model.n_rounds:
+            raise ValueError(
+                f"max_iter={self.max_iter} must be larger than or equal to "
+                f"n_iter_={model.n_rounds} when warm_start==True."
+            )
+        weight, exponent = moderate_weights(read_weights(sample_weight, len(y)))
+        by_class = self._class_weights(y, weight)
+        all_weight = weight = _with_class_weights(weight, y, by_class)
+        y = without_dropped_targets(y, weight)
+        model.loss.check_target(y)
+
+        is_wanted = count_rows(len(y), weight) > _AUTO_STOPPING_ROWS or X_val is not None
+        is_auto = self.early_stopping == "auto"
+        self.do_early_stopping_ = bool(is_wanted if is_auto else self.early_stopping)
+        labels, held, validation = y if is_classifier(self) else None, None, None
+        if self.do_early_stopping_ and X_val is None and self.validation_fraction is not None:
+            held, weight = hold_out(len(y), weight, labels, self.validation_fraction, model.seed)
+
+        booster = self._make_booster(model, matrix, y, weight, exponent)
+        table = None if self.scoring == "loss" else X  # Only a scorer needs the features.
+        if X_val is not None:
+            validation = self._given_rows(booster, X_val, y_val, sample_weight_val, by_class)
+        elif held is not None:
+            validation = rows_to_score(booster, table, all_weight, held)
+        record = HistogramRecord(booster, vars(self))
+        if self.do_early_stopping_:
+            scorer = self._scorer(booster)
+            record.watch(Patience.of(self), scorer, table, labels, all_weight, validation)
+
+        def attributes() -> dict[str, Any]:
+            return {"model_": booster.model(), **record.attributes()}
+
+        with Progress(self, self.max_iter - model.n_rounds, "round") as progress:
+            self.model_ = boost(booster, self.max_iter, record, progress, attributes)
+        vars(self).update(record.attributes())
+        return self
+
+    def _check_validation_arguments(self, X_val: Any, y_val: Any) -> None:
+        if (X_val is None) != (y_val is None):
+            given, absent = ("X_val", "y_val") if y_val is None else ("y_val", "X_val")
+            raise ValueError(f"{given} is provided, but {absent} was not provided.")
+        if X_val is not None and not self.early_stopping:
+            raise ValueError(
+                "X_val and y_val are passed to fit while at the same time early_stopping is "
+                "False, so they would go unused. Set it to 'auto' or True."
+            )
+
+    def _class_weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
+        """Return the factor on the weights of each class, if there is one."""
+        return None
+
+    def _make_booster(
+        self, model: BoostedTrees, matrix: Any, y: np.ndarray, weight: Any, weight_exponent: int
+    ) -> Booster:
+        """Bin the features, and pick up where an earlier fit ended or else at the start value."""
+        rules = histogram_rules(self, model.loss, weight_exponent)
+        if not model.trees:
+            model = replace(
+                model, start=np.full(model.n_columns, model.loss.start(y, weight), float)
+            )
+        n_levels, threads = self.schema_.n_levels, n_threads(self.n_jobs)
+        learner = HistogramLearner(matrix, n_levels, rules, self.max_bins, weight, threads)
+        raw = model.start_scores(len(y))
+        if isinstance(self.loss, Loss):
+            scores = as_seen_by_loss(raw)
+            check_derivatives(model.loss.adapt(y, scores, weight), y, scores)
+        return Booster(
+            model, learner, self.schema_, matrix, y, weight, raw, self.learning_rate, self.subsample
+        )
+
+    def _given_rows(
+        self, booster: Booster, X: Any, y: Any, sample_weight: Any, by_class: np.ndarray | None
+    ) -> ScoredRows:
+        matrix = read_rows(self, X)
+        weight = moderate_weights(read_weights(sample_weight, matrix.shape[0]))[0]
+        y = self._read_validation_target(y, matrix.shape[0])
+        if by_class is not None and not weighted_mean(by_class[y.astype(np.intp)], weight):
+            raise ValueError("class_weight leaves every row of X_val with a weight of zero.")
+        weight = _with_class_weights(weight, y, by_class)
+        y = without_dropped_targets(y, weight)
+        booster.loss.check_target(y)
+        raw = booster.follow(matrix)
+        return ScoredRows(y, weight, lambda: raw, X)
+
+    def _read_validation_target(self, y: Any, n_rows: int) -> np.ndarray:
+        return self._read_target(y, n_rows)
+
+    def _scorer(self, booster: Booster) -> Callable[[ScoredRows], float] | None:
+        """Return what scores the model so far on some rows, unless that is the loss."""
+        if self.scoring == "loss":
+            return None
+        scorer = check_scoring(self, self.scoring)
+
+        def score(rows: ScoredRows) -> float:
+            # The rows' scores are known. Walking all trees in each round would be quadratic.
+            so_far = with_known_output(self, rows.X, rows.raw().T, model_=booster.model())
+            y = self.classes_[rows.y.astype(np.intp)] if is_classifier(self) else rows.y
+            weights = {} if rows.weight is None else {"sample_weight": rows.weight}
+            return scorer(so_far, rows.X, y, **weights)
+
+        return score
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of rounds that ran."""
+        return self.model_.n_rounds
+
+    def get_metadata_routing(self) -> Any:
+        """Return the metadata that `fit` and `score` ask a meta-estimator for."""
+        requests = super().get_metadata_routing()
+        if SKLEARN_VERSION >= (1, 10):
+            requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
+        return requests
+
+
+def _with_class_weights(
+    weight: np.ndarray | None, y: np.ndarray, by_class: np.ndarray | None
+) -> np.ndarray | None:
+    return weight if by_class is None else multiply_weights(weight, by_class[y.astype(np.intp)])

@@ -1,0 +1,89 @@
+"""From the parameters of histogram boosting to the engine's rules."""
+
+import math
+from dataclasses import replace
+from itertools import combinations
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from skensemble._compat import check_monotonic_cst
+from skensemble._engine import Rules, Target
+from skensemble._losses import Loss
+from skensemble.ensemble._gradient.rounds import max_leaf_value
+from skensemble.tree._rules import make_rules
+
+# As in scikit-learn and LightGBM, rows whose class is all but certain get no leaf of their own.
+_MIN_CLASS_HESSIAN = 1e-3
+
+
+def histogram_rules(booster: Any, loss: Loss, weight_exponent: int) -> Rules:
+    """Return the rules of an estimator whose weights were multiplied by `2 ** weight_exponent`."""
+    schema = booster.schema_
+    if booster.monotonic_cst is not None and booster.n_trees_per_iteration_ > 1:
+        raise ValueError(
+            "monotonic constraints are not supported for multiclass classification: set "
+            "monotonic_cst=None."
+        )
+    limits = make_rules(
+        booster,
+        schema,
+        Target("squared_error", np.zeros((0, 1))),  # No limit here is a share of the rows.
+        None,
+        max_features=math.ceil(booster.max_features * schema.n_features),
+        monotonic_cst=check_monotonic_cst(booster, booster.monotonic_cst),
+    )
+    with np.errstate(over="ignore"):
+        l2 = float(np.ldexp(float(booster.l2_regularization), weight_exponent))
+    return replace(
+        limits,
+        l2=l2,
+        min_hessian=_MIN_CLASS_HESSIAN if is_classifier(booster) else 0.0,
+        max_step=max_leaf_value(loss, booster.learning_rate),
+        interactions=_interaction_groups(booster.interaction_cst, schema.n_features),
+    )
+
+
+def _interaction_groups(interaction_cst: Any, n_features: int) -> np.ndarray | None:
+    """Return a mask (n_groups, n_features) of the features that may share a branch."""
+    if interaction_cst is None:
+        return None
+    if isinstance(interaction_cst, str):
+        size = 2 if interaction_cst == "pairwise" else 1
+        interaction_cst = combinations(range(n_features), size)
+    try:
+        groups = [list(group) for group in interaction_cst]
+    except TypeError:
+        raise ValueError(
+            "Interaction constraints must be a sequence of tuples or lists, got "
+            f"interaction_cst={interaction_cst!r}."
+        ) from None
+    mask = np.zeros((len(groups) + 1, n_features), dtype=bool)
+    for row, group in zip(mask, groups, strict=False):
+        if not all(isinstance(j, Integral) and 0 <= int(j) < n_features for j in group):
+            raise ValueError(
+                "Interaction constraints must consist of integer indices in [0, n_features - 1] "
+                f"= [0, {n_features - 1}], specifying the position of features, but "
+                f"interaction_cst has the group {group!r}."
+            )
+        row[np.array(group, dtype=np.intp)] = True
+    mask[-1] = ~mask.any(axis=0)  # The features that no group lists form one of their own.
+    return mask[mask.any(axis=1)]
+
+
+def check_derivatives(loss: Loss, y: np.ndarray, raw: np.ndarray) -> None:
+    """Try a user's loss once, so that a mistake in it is named before it spoils the trees."""
+    name = f"loss={type(loss).__name__}"
+    if np.shape(loss.value(y, raw)) != y.shape:
+        raise ValueError(f"{name}: value must return one number a row, with shape {y.shape}.")
+    gradient, hessian = loss.derivatives(y, raw)
+    for array in (gradient,) if hessian is None else (gradient, hessian):
+        if np.shape(array) != raw.shape or not np.isfinite(array).all():
+            raise ValueError(f"{name}: derivatives must be finite arrays of shape {raw.shape}.")
+    if hessian is not None and (hessian.min() < 0 or not hessian.any()):
+        raise ValueError(
+            f"{name}: the hessian must not be negative, nor zero everywhere. Return None in its "
+            "place for plain gradient steps."
+        )

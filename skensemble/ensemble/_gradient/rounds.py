@@ -1,0 +1,174 @@
+"""One round of gradient boosting (Friedman 2001), for exact and for histogram trees.
+
+Scores are held as `raw`, of shape (n_columns, n_rows): one column, and one tree a round, for
+regression and for two classes, and otherwise one for each class.
+"""
+
+from dataclasses import InitVar, dataclass, replace
+
+import numpy as np
+
+from skensemble._engine import ExactLearner, Fit, HistogramLearner, Matrix, Tree
+from skensemble._engine.core.monotonic import child_bounds
+from skensemble._estimator.unseen import following_rare_levels
+from skensemble._input.schema import Schema
+from skensemble._losses import Loss, Pinball
+from skensemble._losses.heaps import Heaps
+from skensemble._losses.outliers import Outliers
+from skensemble._losses.statistics import leaf_ratios
+from skensemble.ensemble._gradient.model import BoostedTrees
+
+
+def as_seen_by_loss(raw: np.ndarray) -> np.ndarray:
+    """Return a view of `raw` without its first axis if that has length one."""
+    return raw[0] if len(raw) == 1 else raw
+
+
+def tree_seeds(seed: int, first: int, count: int) -> list[int]:
+    """Return seeds that depend only on each tree's position, so that a warm start repeats them."""
+    return [(seed + position * 0x9E3779B1) % 2**32 for position in range(first, first + count)]
+
+
+@dataclass
+class Booster:
+    """The state of a fit between rounds. `raw` comes with the rows' start scores.
+
+    Rows of zero `weight` take no part in the trees, but `raw` follows them too. That is how
+    validation rows are scored without a second copy of the data.
+    """
+
+    earlier: BoostedTrees  # The model before this fit's first round.
+    learner: ExactLearner | HistogramLearner
+    schema: Schema
+    matrix: InitVar[Matrix]
+    y: np.ndarray
+    weight: np.ndarray | None
+    raw: np.ndarray
+    learning_rate: float
+    subsample: float
+
+    def __post_init__(self, matrix: Matrix) -> None:
+        self.bag = self.weight  # The weights of the latest round.
+        self.scores, self.seed = as_seen_by_loss(self.raw), self.earlier.seed or 0
+        self.loss = self.earlier.loss.adapt(self.y, self.scores, self.weight)
+        self.earlier = replace(self.earlier, loss=self.loss)
+        self.earlier.add_to(self.raw, matrix)
+        self._trees, self._followed = list(self.earlier.trees), list[tuple[Matrix, np.ndarray]]()
+        self._max_step = max_leaf_value(self.loss, self.learning_rate)
+        self._heaps: Heaps | None = None
+        self._outliers: Outliers | None = None
+        if isinstance(self.loss, Pinball):
+            self._heaps = Heaps(self.loss, self.y, self.weight)
+            self._outliers = Outliers(self.loss.level, self.y, self.weight)
+
+    def model(self) -> BoostedTrees:
+        """Return the model that ends with the latest round."""
+        return replace(self.earlier, trees=tuple(self._trees))
+
+    def follow(self, matrix: Matrix) -> np.ndarray:
+        """Return the (n_columns, n_rows) scores of other rows, which each round will update."""
+        raw = self.earlier.add_to(self.earlier.start_scores(matrix.shape[0]), matrix)
+        self._followed.append((matrix, raw))
+        return raw
+
+    def row_losses(self) -> np.ndarray:
+        """Return each row's present loss, under the loss of the latest round."""
+        return self.loss.value(self.y, self.scores)
+
+    def add_round(self, index: int) -> None:
+        """Grow a round's trees, and add them to the model and to the scores."""
+        if self.subsample < 1:
+            self.bag = self._draw_bag(np.random.default_rng([self.seed, index]))
+        self.loss = self.loss.adapt(self.y, self.scores, self.weight)
+        n_columns = len(self.raw)
+        seeds = tree_seeds(self.seed, index * n_columns, n_columns)
+        gradient, hessian = self.loss.derivatives(self.y, self.scores)
+        if self._heaps is not None:
+            self._heaps.settle(gradient, self.scores, self.bag)
+        gradient = gradient.reshape(self.raw.shape)
+        hessian = None if hessian is None else hessian.reshape(self.raw.shape)
+
+        if isinstance(self.learner, HistogramLearner):
+            fits = self.learner.grow(gradient, hessian, self.bag, seeds)
+            newton: list[np.ndarray | None] = [None] * n_columns
+        else:
+            descent = -gradient
+            fits = self.learner.grow(descent, self.bag, seeds)
+            newton = [
+                None if hessian is None else self._newton_steps(fit, descent[k], hessian[k])
+                for k, fit in enumerate(fits)
+            ]
+
+        trees = [self._with_best_leaves(*pair) for pair in zip(fits, newton, strict=True)]
+        for column, tree, fit in zip(self.raw, trees, fits, strict=True):
+            column += (self.learning_rate * tree.value[:, 0]).take(fit.leaves, mode="wrap")
+        if isinstance(self.learner, HistogramLearner):  # As in scikit-learn, these hold the rate.
+            trees = [tree.replace(value=self.learning_rate * tree.value) for tree in trees]
+        trees = [following_rare_levels(tree, self.schema) for tree in trees]
+        self._trees += trees
+        for matrix, raw in self._followed:
+            replace(self.earlier, trees=tuple(trees)).add_to(raw, matrix)
+
+    def _draw_bag(self, rng: np.random.Generator) -> np.ndarray:
+        rows = None if self.weight is None else np.flatnonzero(self.weight)
+        keys = rng.random(len(self.y) if rows is None else len(rows))
+        last = max(1, int(self.subsample * len(keys))) - 1
+        drawn = keys <= np.partition(keys, last)[last]
+        if self.weight is None:
+            return drawn.astype(np.float64)
+        bag = np.zeros(len(self.y))
+        bag[rows] = drawn
+        bag *= self.weight
+        return bag
+
+    def _newton_steps(self, fit: Fit, descent: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        steps = leaf_ratios(descent, hessian, self.bag, fit.leaves, fit.tree.n_nodes)
+        n_columns = len(self.raw)
+        if n_columns > 1:
+            steps *= (n_columns - 1) / n_columns  # Friedman's equation 32.
+        return steps
+
+    def _with_best_leaves(self, fit: Fit, newton: np.ndarray | None) -> Tree:
+        tree = fit.tree
+        steps = self.loss.correct_leaves(self.y, self.scores, self.bag, fit.leaves, tree.n_nodes)
+        if steps is None:
+            steps = newton
+        if steps is None:
+            return tree
+        if self._outliers is not None:
+            steps = self._outliers.limit(steps, self.scores, self.bag, fit.leaves)
+        steps = steps.clip(-self._max_step, self._max_step)
+        if (monotonic := self.learner.rules.monotonic) is not None:
+            steps = _make_monotonic(tree, steps, monotonic)
+        return tree.replace(value=np.where(tree.is_leaf, steps, tree.value[:, 0])[:, None])
+
+
+def max_leaf_value(loss: Loss, learning_rate: float) -> float:
+    """Return the bound on a leaf before the learning rate shrinks it."""
+    return loss.max_step / learning_rate if learning_rate else loss.max_step
+
+
+def _make_monotonic(tree: Tree, steps: np.ndarray, monotonic: np.ndarray) -> np.ndarray:
+    """Clip corrected leaves so that they obey the constraints again.
+
+    The bounds from the tree's growth are of no use here: they are in the unit of the gradient,
+    and the corrected leaves are in that of the target.
+    """
+    is_leaf = tree.is_leaf
+    layers = [layer[~is_leaf[layer]] for layer in tree.layers()[:-1]]
+    means = steps.copy()
+    for nodes in reversed(layers):
+        left = nodes + tree.step[nodes]
+        share = tree.weight[left] / tree.weight[nodes]
+        means[nodes] = share * means[left] + (1 - share) * means[left + 1]
+
+    # Missing against present, whose threshold is infinite, has no order to keep.
+    signs = monotonic[tree.feature] * (tree.threshold < np.inf)
+    bounds = np.repeat([[-np.inf], [np.inf]], tree.n_nodes, axis=1)
+    for nodes in layers:
+        left = nodes + tree.step[nodes]
+        sides = means[[left, left + 1]]
+        # Children in the wrong order meet at their weighted mean, which moves the fewest rows.
+        sides = np.where(signs[nodes] * (sides[1] - sides[0]) < 0, means[nodes], sides)
+        bounds[:, left], bounds[:, left + 1] = child_bounds(bounds[:, nodes], signs[nodes], *sides)
+    return steps.clip(*bounds)

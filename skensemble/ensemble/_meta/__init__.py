@@ -1,0 +1,1 @@
+"""Ensembles of any estimators: voting, stacking, and the adapter for foreign members."""
