@@ -72,6 +72,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "max_bins": [integer(2), None],
     "learning_rate": [POSITIVE],
     "subsample": [fraction("right")],
+    "keep_best": ["boolean"],
     "warm_start": ["boolean"],
     "n_jobs": [Integral, None],
     "random_state": ["random_state"],

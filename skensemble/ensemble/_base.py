@@ -75,7 +75,7 @@ class BaseEnsemble(MetaEstimatorMixin, TreeEstimator, CallbackSupportMixin):
         """Return the attributes that make this estimator hold a model that a fit has grown."""
         attributes: dict[str, Any] = {"model_": model}
         if "estimators_" in vars(self):
-            kept = _flat(self.estimators_)
+            kept = _flat(self.estimators_)[: len(model)]
             attributes["estimators_"] = self._arranged(kept + self._members(model, len(kept)))
         if model.features is not None:
             attributes["estimators_features_"] = list(model.features)

@@ -71,6 +71,7 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
     tol: float | str = "auto"
     ccp_alpha: float = 0.0
     categorical_features: Any = "from_dtype"
+    keep_best: bool = False
 
     @atomic_fit
     def fit(
@@ -105,6 +106,8 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
                 FutureWarning,
                 stacklevel=4,
             )
+        if self.keep_best and self.n_iter_no_change is None:
+            raise ValueError("keep_best=True needs n_iter_no_change, which finds the best round.")
         matrix, y, model = self._read_data(X, y, self._kept_model())
         if self.n_estimators < model.n_rounds:
             raise ValueError(
@@ -136,7 +139,9 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
         with Progress(self, self.n_estimators - model.n_rounds, "round", logs=True) as progress:
             watch = None if monitor is None else monitored
             model = boost(booster, self.n_estimators, record, progress, attributes, watch)
-        vars(self).update(self._attributes_of(model) | record.attributes())
+        last = record.attributes(self.keep_best)
+        model = model.first(last["best_iteration_"]) if self.keep_best else model
+        vars(self).update(self._attributes_of(model) | last)
         return self
 
     def _check_target(self, loss: Loss, y: np.ndarray) -> None:

@@ -96,15 +96,19 @@ class ExactRecord:
                 str(len(self._train)), *(f"{x:.4f}" for x in figures.values()), remaining
             )
 
-    def attributes(self) -> dict[str, Any]:
-        """Return the fitted attributes of a model that ends with the latest round."""
+    def attributes(self, keep_best: bool = False) -> dict[str, Any]:
+        """Return the fitted attributes of a model that ends with the latest or the best round."""
+        n_rounds = self._booster.model().n_rounds
+        best = self._stopper and self._stopper.best_round(n_rounds)
+        kept = slice((best - n_rounds if best and keep_best else 0) or None)
         attributes = {
-            "n_estimators_": len(self._train),
-            "train_score_": np.array(self._train),
-            "validation_score_": np.array(self._validation),
+            "n_estimators_": len(self._train[kept]),
+            "best_iteration_": best,
+            "train_score_": np.array(self._train[kept]),
+            "validation_score_": np.array(self._validation[kept]),
         }
         if self._has_oob:
-            attributes["oob_scores_"] = np.array(self._oob)
-            attributes["oob_improvement_"] = np.array(self._oob_gain)
-            attributes["oob_score_"] = self._oob[-1]
+            attributes["oob_scores_"] = np.array(self._oob[kept])
+            attributes["oob_improvement_"] = np.array(self._oob_gain[kept])
+            attributes["oob_score_"] = self._oob[kept][-1]
         return attributes

@@ -124,6 +124,9 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         threadpoolctl, OMP_NUM_THREADS and an enclosing parallel search leave free.
         Results do not depend on it.
 
+    keep_best : bool, default=False
+        Whether to drop the rounds after `best_iteration_`. It needs early stopping.
+
     class_weight : dict or {'balanced'} or None, default=None
         A factor on the sample weights of each class, as `{label: weight}`. "balanced"
         makes it inversely proportional to the class's number of rows.
@@ -159,6 +162,10 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
 
     n_iter_ : int
         The number of rounds that ran.
+
+    best_iteration_ : int or None
+        The number of rounds at which early stopping saw its best score. None without
+        early stopping.
 
     do_early_stopping_ : bool
         Whether early stopping was on.
@@ -325,6 +332,9 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
         threadpoolctl, OMP_NUM_THREADS and an enclosing parallel search leave free.
         Results do not depend on it.
 
+    keep_best : bool, default=False
+        Whether to drop the rounds after `best_iteration_`. It needs early stopping.
+
     quantile : float in [0.0, 1.0] or None, default=None
         For "quantile", the quantile to estimate. For "huber", the share of the rows
         whose errors count as small, where None means 0.9.
@@ -364,6 +374,10 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
 
     n_iter_ : int
         The number of rounds that ran.
+
+    best_iteration_ : int or None
+        The number of rounds at which early stopping saw its best score. None without
+        early stopping.
 
     do_early_stopping_ : bool
         Whether early stopping was on.

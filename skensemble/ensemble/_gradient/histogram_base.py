@@ -94,6 +94,7 @@ class BaseHistGradientBoosting(BaseBoosting):
     random_state: Any = None
     subsample: float = 1.0
     n_jobs: int | None = None
+    keep_best: bool = False
 
     @atomic_fit
     def fit(
@@ -146,7 +147,8 @@ class BaseHistGradientBoosting(BaseBoosting):
         y = without_dropped_targets(y, weight)
         model.loss.check_target(y)
 
-        is_wanted = count_rows(len(y), weight) > _AUTO_STOPPING_ROWS or X_val is not None
+        is_large = count_rows(len(y), weight) > _AUTO_STOPPING_ROWS
+        is_wanted = is_large or X_val is not None or self.keep_best
         is_auto = self.early_stopping == "auto"
         self.do_early_stopping_ = bool(is_wanted if is_auto else self.early_stopping)
         labels, held, validation = y if is_classifier(self) else None, None, None
@@ -164,12 +166,9 @@ class BaseHistGradientBoosting(BaseBoosting):
             scorer = self._scorer(booster)
             record.watch(Patience.of(self), scorer, table, labels, all_weight, validation)
 
-        def attributes() -> dict[str, Any]:
-            return {"model_": booster.model(), **record.attributes()}
-
         with Progress(self, self.max_iter - model.n_rounds, "round") as progress:
-            self.model_ = boost(booster, self.max_iter, record, progress, attributes)
-        vars(self).update(record.attributes())
+            boost(booster, self.max_iter, record, progress, record.attributes)
+        vars(self).update(record.attributes(self.keep_best))
         return self
 
     def _check_validation_arguments(self, X_val: Any, y_val: Any) -> None:
@@ -181,6 +180,8 @@ class BaseHistGradientBoosting(BaseBoosting):
                 "X_val and y_val are passed to fit while at the same time early_stopping is "
                 "False, so they would go unused. Set it to 'auto' or True."
             )
+        if self.keep_best and not self.early_stopping:
+            raise ValueError("keep_best=True needs early_stopping, which finds the best round.")
 
     def _class_weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
         """Return the factor on the weights of each class, if there is one."""
@@ -239,7 +240,7 @@ class BaseHistGradientBoosting(BaseBoosting):
 
     @property
     def n_iter_(self) -> int:
-        """The number of rounds that ran."""
+        """The number of rounds in the model."""
         return self.model_.n_rounds
 
     def get_metadata_routing(self) -> Any:

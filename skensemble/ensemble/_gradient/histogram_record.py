@@ -83,6 +83,10 @@ class HistogramRecord:
     def log(self) -> Iterable[str]:
         return ()
 
-    def attributes(self) -> dict[str, np.ndarray]:
-        """Return the fitted attributes that hold the scores."""
-        return {name: np.array(scores, float) for name, scores in self._scores.items()}
+    def attributes(self, keep_best: bool = False) -> dict[str, Any]:
+        """Return the fitted attributes of a model that ends with the latest or the best round."""
+        model = self._booster.model()
+        best = self._stopper and self._stopper.best_round(model.n_rounds)
+        end = best - model.n_rounds if best and keep_best else 0
+        scores = {name: np.array(own[: end or None], float) for name, own in self._scores.items()}
+        return {"model_": model.first(model.n_rounds + end), "best_iteration_": best, **scores}

@@ -146,6 +146,12 @@ class Stopper:
             recent = list(accumulate(self._gains[-patience:], initial=0.0))
         return not self._is_enough(self._rule.gain(recent))
 
+    def best_round(self, n_rounds: int) -> int:
+        """Return the first round, from 1 to `n_rounds`, that has the best score."""
+        scores = self.scores if self._scorer else np.cumsum([0.0, *self._gains])
+        scores = np.nan_to_num(scores[-n_rounds:], nan=-np.inf)
+        return n_rounds - len(scores) + 1 + int(scores.argmax())
+
     def _add_loss(self) -> None:
         before, self._losses = self._losses, self._rows.losses(self._loss)
         if self.scores:
