@@ -1,4 +1,4 @@
-"""Reading what comes with X: labels, regression targets, and sample and class weights."""
+"""Reading what comes with X: labels, regression targets, groups, and weights."""
 
 import numbers
 import warnings
@@ -119,6 +119,30 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         if np.isinf(weights.sum()):
             raise ValueError("The sum of sample_weight is too large for float64. Scale it down.")
     return weights
+
+
+def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Each row's group as a code from 0, in order of first appearance, whatever the labels are."""
+    if groups is None:
+        return None
+    if is_frame(groups) or (source := _series_or_array(groups, "groups")).shape != (n_rows,):
+        raise ValueError(
+            f"groups must hold one label for each of the {n_rows} rows, got shape "
+            f"{np.shape(groups)}."
+        )
+    try:
+        column = read_column(source)
+    except (ColumnError, CellTypeError) as error:
+        raise ValueError(f"groups {error}") from None
+    codes = np.unique(column.values, return_inverse=True)[1]
+    codes = column.spread(np.where(column.values == column.values, codes, np.nan))
+    if np.isnan(codes).any():
+        raise ValueError(
+            f"groups has no label for row {np.isnan(codes).argmax()}. Give each such row a label "
+            "of its own, or drop it."
+        )
+    _, first_rows, codes = np.unique(codes, return_index=True, return_inverse=True)
+    return first_rows.argsort().argsort()[codes]
 
 
 def class_weights(
