@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, narrowest, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, narrowest, starts_of
 from skensemble._engine.core.tree import FIELDS, Tree, layers, read_only
 
 Packed = dict[str, Array]
@@ -40,7 +40,7 @@ def _same_bits(first: Array, second: Array) -> bool:
 
 
 def _branches(step: Array) -> tuple[Array, Array]:
-    nodes = where(step)
+    nodes = flatnonzero(step)
     return nodes, nodes + step[nodes].astype(np.intp)
 
 

@@ -24,7 +24,7 @@ from typing import Any, Self
 
 from skensemble._compat import callback_metadata
 
-State = Callable[[], dict[str, Any]]
+StateGetter = Callable[[], dict[str, Any]]
 # Is told of each new member through a function that gives the model so far. True ends the fit.
 Watcher = Callable[[Callable[[], Any]], bool]
 
@@ -105,7 +105,7 @@ class _Callbacks:
             self.step_task = self.fit_task.subcontext(task_name=unit)
             self.step_task.call_on_fit_task_begin(**self.at_begin)
 
-    def end_step(self, state: State | None) -> bool:
+    def end_step(self, state: StateGetter | None) -> bool:
         task, self.step_task = self.step_task, None
         if task is None:
             return False
@@ -177,7 +177,7 @@ class Progress:
             self._callbacks.begin_step(self._unit)
 
     def advance(
-        self, steps: int = 1, *, state: State | None = None, **figures: float | None
+        self, steps: int = 1, *, state: StateGetter | None = None, **figures: float | None
     ) -> bool:
         """Record finished steps, and return whether a callback asks the fit to stop.
 

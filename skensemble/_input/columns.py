@@ -34,20 +34,20 @@ class CellTypeError(TypeError):
 
 
 class Column(NamedTuple):
-    """Row i holds `values[slots[i]]`, is missing where `slots[i]` is -1, and NaN is missing too.
+    """Row i holds `values[indices[i]]`. It is missing if its index is -1 or its value NaN.
 
-    Text is an object array of str with slots, so that each distinct text is looked at once.
+    Text is an object array of str with indices, so that each distinct text is looked at once.
     Dates and durations are seconds. Every one of `values` is held by some row.
     """
 
     kind: str  # number, date, duration or text
     values: np.ndarray
-    slots: np.ndarray | None = None  # None: the values are the rows
+    indices: np.ndarray | None = None  # None: the values are the rows
     notation: tuple[str, str] | None = None  # how the text that they came from was written
 
     def spread(self, per_value: np.ndarray) -> np.ndarray:
         """Turn one number a value into one a row."""
-        return per_value if self.slots is None else np.append(per_value, _GAP)[self.slots]
+        return per_value if self.indices is None else np.append(per_value, _GAP)[self.indices]
 
     def present(self) -> np.ndarray:
         """The values that are not missing."""
@@ -69,17 +69,17 @@ def factorize(source: Any) -> tuple[np.ndarray, np.ndarray]:
         texts = source.drop_nulls().unique().to_list()
         if not texts:
             return np.empty(0, dtype=object), np.full(len(source), -1)
-        slots = source.replace_strict(texts, range(len(texts)), default=-1, return_dtype=nw.Int64)
-        return object_array(texts), slots.fill_null(-1).to_numpy()
+        indices = source.replace_strict(texts, range(len(texts)), default=-1, return_dtype=nw.Int64)
+        return object_array(texts), indices.fill_null(-1).to_numpy()
     if not isinstance(source, np.ndarray):
-        slots, distinct = source.factorize()
+        indices, distinct = source.factorize()
         if distinct.dtype.name == "category":
             distinct = distinct.categories[distinct.codes]
-        return distinct.to_numpy(), slots
+        return distinct.to_numpy(), indices
     cells = source.tolist()
     position = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
-    slots = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
-    return object_array(position), slots
+    indices = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+    return object_array(position), indices
 
 
 def object_array(items: Iterable[Any]) -> np.ndarray:
@@ -112,11 +112,11 @@ def _from_array(values: np.ndarray) -> Column:
 
 def _from_cells(source: Any) -> Column:
     try:
-        cells, slots = factorize(source)
+        cells, indices = factorize(source)
     except TypeError as error:
         raise _bad_cell(f"one is of an {error}") from error
     if cells.dtype.kind != "O":
-        return _from_array(cells)._replace(slots=slots)
+        return _from_array(cells)._replace(indices=indices)
     if set(map(type, cells)) == {str}:
         keep = np.fromiter(map(bool, map(str.strip, cells)), bool, len(cells))
         kind, values = "text", cells[keep]
@@ -124,8 +124,8 @@ def _from_cells(source: Any) -> Column:
         keep = ~np.fromiter(map(_is_gap, cells), bool, len(cells))
         kind, values = _unify(cells[keep])
     if len(values) < len(cells):
-        slots = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)[slots]
-    return Column(kind, values, slots)
+        indices = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)[indices]
+    return Column(kind, values, indices)
 
 
 def _is_gap(cell: Any) -> bool:
@@ -194,16 +194,16 @@ def _from_narwhals(series: nw.Series[Any]) -> Column:
         raise _bad_cell(f"they are of type {dtype}")
     if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Date, nw.Duration)):
         return _from_cells(object_array(series.to_list()))
-    slots = None
+    indices = None
     if series.null_count():
         # Filling the nulls would round large integers to floats.
         present = ~series.is_null().to_numpy()
-        series, slots = series.drop_nulls(), np.where(present, np.cumsum(present) - 1, -1)
+        series, indices = series.drop_nulls(), np.where(present, np.cumsum(present) - 1, -1)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     elif dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         series = series.cast(nw.String).cast(nw.Float64)  # through text, to round only once
     column = _from_array(series.to_numpy())
-    if slots is None or column.slots is None:
-        return column if slots is None else column._replace(slots=slots)
-    return column._replace(slots=np.append(column.slots, -1)[slots])
+    if indices is None or column.indices is None:
+        return column if indices is None else column._replace(indices=indices)
+    return column._replace(indices=np.append(column.indices, -1)[indices])

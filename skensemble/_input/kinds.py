@@ -81,9 +81,9 @@ def infer(
         column = _like(interpret(all_texts), column)
     elif not declared and column.kind == "text":
         kind, values, notation = interpret(column.values)
-        column = Column(kind, values, column.slots, notation)
+        column = Column(kind, values, column.indices, notation)
     if not len(column.present()):
-        return Column("empty", column.values, column.slots), np.empty(0) if declared else None
+        return Column("empty", column.values, column.indices), np.empty(0) if declared else None
     if column.kind == "text" and not declared and not text_is_levels:
         texts = column.values if all_texts is None else all_texts
         example = texts[np.isnan(parse(texts, "number")).argmax()]
@@ -99,15 +99,15 @@ def infer(
 def _like(whole: Reading, part: Column) -> Column:
     """A part of a column, in the kind and notation of the whole."""
     if part.kind != "text":
-        values, slots = np.unique(part.values, return_inverse=True)
+        values, indices = np.unique(part.values, return_inverse=True)
         is_present = ~np.isnan(values)  # NaN is sorted last.
-        slots = np.where(is_present[slots], slots, -1)
-        slots = slots if part.slots is None else np.append(slots, -1)[part.slots]
-        part = Column("text", object_array(map(spell, values[is_present])), slots)
+        indices = np.where(is_present[indices], indices, -1)
+        indices = indices if part.indices is None else np.append(indices, -1)[part.indices]
+        part = Column("text", object_array(map(spell, values[is_present])), indices)
     if whole.kind == "text":
         return part
     if whole.notation is None:
-        return Column(whole.kind, parse(part.values, whole.kind), part.slots)
+        return Column(whole.kind, parse(part.values, whole.kind), part.indices)
     return decode(part, whole.kind, None, whole.notation)
 
 
@@ -134,7 +134,7 @@ def decode(
             f"held {_PLURAL[kind]} at fit{form and f' ({form})'}, but {unread[0]!r} cannot be read "
             "as one without guessing. Correct the value, or convert the column."
         )
-    return Column(kind, values, column.slots, notation)
+    return Column(kind, values, column.indices, notation)
 
 
 def check_convertible(column: Column, kind: str) -> None:

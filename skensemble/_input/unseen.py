@@ -111,14 +111,14 @@ def find_unseen(
 ) -> np.ndarray:
     """The rows whose value is no level. Text that is one but for its case gets its code instead."""
     rows = np.flatnonzero(np.isnan(codes))
-    if column.slots is not None:
-        rows = rows[column.slots[rows] >= 0]
+    if column.indices is not None:
+        rows = rows[column.indices[rows] >= 0]
     if not len(rows):
         return rows
-    slots = rows if column.slots is None else column.slots[rows]
+    indices = rows if column.indices is None else column.indices[rows]
     if column.kind != "text":
-        return rows[~np.isnan(column.values[slots])]
-    distinct, inverse = np.unique(slots, return_inverse=True)
+        return rows[~np.isnan(column.values[indices])]
+    distinct, inverse = np.unique(indices, return_inverse=True)
     if kind != "text":
         return rows[~spells_nan(column.values[distinct])[inverse]]
     table = caseless_codes()

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine import Matrix
-from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.prediction.walk import Walker, follow
 
 _LANES = 1 << 15  # walked together, so that their arrays stay in the cache
@@ -24,7 +24,7 @@ class Tracer(Walker):
         leaves, lanes, tests = nodes.copy(), np.arange(len(nodes)), []
         while len(lanes):
             leaves[lanes] = nodes
-            moving = where(self.step[nodes] > 0)
+            moving = flatnonzero(self.step[nodes] > 0)
             lanes, nodes = gather(lanes, moving), gather(nodes, moving)
             x = gather(block, gather(offset, lanes) + self.column[nodes])
             is_right = self.is_right(nodes, x, has_missing)

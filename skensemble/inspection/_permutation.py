@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import Bunch, check_random_state
 
 from skensemble._compat import validate_params
-from skensemble._engine.core.segments import Array, first_of_each, gather, where
+from skensemble._engine.core.segments import Array, first_of_each, flatnonzero, gather
 from skensemble._estimator.parameters import integer
 from skensemble._input.targets import read_weights
 from skensemble.inspection._curve import is_misclassified
@@ -86,7 +86,7 @@ def oob_permutation_importance(
     matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
     is_out = np.array([np.packbits(mask) for mask in out_of_bag.masks()])
     is_ever_out = np.unpackbits(np.bitwise_or.reduce(is_out), count=len(target)).view(bool)
-    rows = where(is_ever_out & out_of_bag.has_weight)
+    rows = flatnonzero(is_ever_out & out_of_bag.has_weight)
     target, weight = target[rows], _shares(sample_weight, len(target), rows)
     random = check_random_state(random_state)
     donors = np.array([random.permutation(rows) for _ in range(n_repeats)])
@@ -171,7 +171,9 @@ def _means(
     other_child, old_leaves = nodes + tracer.step[nodes] + ~was_right, gather(leaves, lanes)
     for blocks[1] in shuffled:
         x = gather(blocks[1], places)
-        turned = where(tracer.is_right(nodes, x, bool(np.isnan(blocks[1]).any())) != was_right)
+        turned = flatnonzero(
+            tracer.is_right(nodes, x, bool(np.isnan(blocks[1]).any())) != was_right
+        )
         turned = gather(turned, first_of_each(gather(pairs, turned)))
         row, column, old = (gather(each, turned) for each in (test_rows, columns, old_leaves))
         new = tracer.finish(blocks, gather(other_child, turned), row * n_features, column)

@@ -24,12 +24,12 @@ from skensemble._engine.core.segments import (
     Array,
     chunks,
     first_of_each,
+    flatnonzero,
     gather,
     owners,
     ranges,
     sizes_of,
     starts_of,
-    where,
 )
 from skensemble.inspection._lanes import Tracer, dense
 
@@ -50,19 +50,19 @@ def tree_shap(
     n_rows, n_features = X.shape
     X = X if isinstance(X, np.ndarray) else X.tocsr()
     parent, share, reach, depth = _ancestry(trees)
-    leaves = where(trees.step == 0)
+    leaves = flatnonzero(trees.step == 0)
     outputs = first_output.repeat(trees.sizes)[leaves, None] + np.arange(values.shape[1])
     values = values[leaves]
     expected = np.bincount(outputs.ravel(), (values * reach[leaves, None]).ravel(), n_outputs)
 
     total = np.zeros((n_features * n_outputs, n_rows))
-    matters = where((depth[leaves] > 0) & values.any(axis=1))
+    matters = flatnonzero((depth[leaves] > 0) & values.any(axis=1))
     for part in chunks(depth[leaves[matters]], _TESTS) if len(matters) else []:
         own = matters[part]
         paths = _Paths(trees, parent, share, leaves[own])
         batches = [
-            _Batch(paths, slots, values[own[batch]], outputs[own[batch]], n_outputs, n_rows)
-            for batch, slots in paths.batches(_CELLS // min(n_rows, _ROWS))
+            _Batch(paths, factors, values[own[batch]], outputs[own[batch]], n_outputs, n_rows)
+            for batch, factors in paths.batches(_CELLS // min(n_rows, _ROWS))
         ]
         for first in range(0, n_rows, _ROWS):
             rows = slice(first, first + _ROWS)
@@ -89,7 +89,7 @@ def _ancestry(trees: Tracer) -> tuple[Array, Array, Array, Array]:
 
 
 class _Paths:
-    """The conditions of some leaves. A *slot* is a leaf and a column; slots go leaf by leaf."""
+    """The conditions of some leaves. A *factor* is a leaf and a column; factors go leaf by leaf."""
 
     def __init__(self, trees: Tracer, parent: Array, share: Array, leaves: Array) -> None:
         # A branch is named by the node that it leads into.
@@ -105,7 +105,7 @@ class _Paths:
         starts = first_of_each(keys)
         self.column = keys[starts] & 0xFFFFFFFF
         self.share = np.multiply.reduceat(share[branches], starts)
-        self._n_slots = np.bincount(keys[starts] >> 32)
+        self._n_factors = np.bincount(keys[starts] >> 32)
 
         # Slots with the same lowest branch have the same condition, which is tested once.
         _, model, self.condition = np.unique(
@@ -125,11 +125,11 @@ class _Paths:
             shape=(len(sizes), 2 * len(self._splits)),
         )
 
-    def batches(self, most_slots: int) -> Iterator[tuple[Array, Array]]:
-        """Yield leaves with equally many conditions, and their slots as (leaves, d)."""
-        starts = starts_of(self._n_slots)
-        for size in np.unique(self._n_slots).tolist():
-            leaves, height = where(self._n_slots == size), max(1, most_slots // size)
+    def batches(self, most_factors: int) -> Iterator[tuple[Array, Array]]:
+        """Yield leaves with equally many conditions, and their factors as (leaves, d)."""
+        starts = starts_of(self._n_factors)
+        for size in np.unique(self._n_factors).tolist():
+            leaves, height = flatnonzero(self._n_factors == size), max(1, most_factors // size)
             for first in range(0, len(leaves), height):
                 batch = leaves[first : first + height]
                 yield batch, starts[batch, None] + np.arange(size)
@@ -143,7 +143,7 @@ class _Paths:
         if np.isnan(columns).any():
             is_right |= np.isnan(x) & trees.missing_right[nodes, None]
         if trees.sets is not None:
-            by_level = where(np.isnan(threshold))
+            by_level = flatnonzero(np.isnan(threshold))
             listed = trees.sets.contain(nodes[by_level].repeat(x.shape[1]), x[by_level].ravel())
             is_right[by_level] = ~listed.reshape(-1, x.shape[1])
         return np.logical_not(self._breakers @ np.vstack([is_right, ~is_right]))
@@ -162,16 +162,16 @@ class _Batch:
     def __init__(
         self,
         paths: _Paths,
-        slots: Array,
+        factors: Array,
         values: Array,
         outputs: Array,
         n_outputs: int,
         n_rows: int,
     ) -> None:
-        n_leaves, d = slots.shape
-        self._conditions = paths.condition[slots]
+        n_leaves, d = factors.shape
+        self._conditions = paths.condition[factors]
         t, weights = _quadrature((d + 1) // 2)
-        z = np.maximum(paths.share[slots], 1e-100)[:, :, None]  # so that it has a logarithm
+        z = np.maximum(paths.share[factors], 1e-100)[:, :, None]  # so that it has a logarithm
         unmet, met = z * (1 - t), z * (1 - t) + t  # a condition's factor: (leaves, d, points)
         self._log_unmet = np.log(unmet).sum(axis=1)[:, :, None]
         self._log_gain = np.ascontiguousarray(np.log(met / unmet).transpose(0, 2, 1))
@@ -180,12 +180,12 @@ class _Batch:
         self._gain_if_met = weights * (1 - z) / met - self._if_unmet
 
         leaf, value = np.nonzero(values)
-        targets = paths.column[slots[leaf]] * n_outputs + outputs[leaf, value, None]
+        targets = paths.column[factors[leaf]] * n_outputs + outputs[leaf, value, None]
         self.targets, target = np.unique(targets.ravel(), return_inverse=True)
         sources = (leaf[:, None] * d + np.arange(d)).ravel()
         self._scatter = sparse.csr_array(
             (values[leaf, value].repeat(d), (target, sources)),
-            shape=(len(self.targets), slots.size),
+            shape=(len(self.targets), factors.size),
         )
 
         self._table = None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 
 _NO_LEVEL = 2**31 - 1
 
@@ -18,7 +18,7 @@ class LevelSets:
         self._words = np.zeros(n_nodes, np.uint64)
         # NumPy defines a shift by 64 or more as zero.
         np.add.at(self._words, nodes, np.uint64(1) << levels.astype(np.uint64))
-        high = where(levels >= 64)
+        high = flatnonzero(levels >= 64)
         self._keys = np.sort((nodes[high].astype(np.int64) << 32) + levels[high])
 
     def contain(self, nodes: Array, levels: Array) -> Array:
@@ -28,7 +28,7 @@ class LevelSets:
         levels = levels.astype(np.int64)
         listed = ((gather(self._words, nodes) >> levels.view(np.uint64)) & 1).astype(bool)
         if len(self._keys):
-            high = where(levels >= 64)
+            high = flatnonzero(levels >= 64)
             keys = (nodes[high].astype(np.int64) << 32) + levels[high]
             listed[high] = gather(self._keys, self._keys.searchsorted(keys)) == keys
         return listed

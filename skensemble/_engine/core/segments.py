@@ -28,8 +28,8 @@ def gather(values: Array, index: Array, axis: int | None = None) -> Array:
     return values.take(index, axis, None, "wrap")
 
 
-def where(mask: Array) -> Array:
-    """Return the flat indices of the true elements, at a fifth of ``flatnonzero``'s overhead."""
+def flatnonzero(mask: Array) -> Array:
+    """Return the flat indices of the true elements, at a fifth of NumPy's overhead."""
     return mask.ravel().nonzero()[0]
 
 
@@ -63,7 +63,7 @@ def first_of_each(labels: Array) -> Array:
     is_first = np.empty(len(labels), bool)
     is_first[:1] = True
     np.not_equal(labels[1:], labels[:-1], out=is_first[1:])
-    return where(is_first)
+    return flatnonzero(is_first)
 
 
 def sizes_of(starts: Array, length: int) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, where
+from skensemble._engine.core.segments import Array, flatnonzero
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -66,7 +66,7 @@ class Tree:
 
     def branches(self) -> tuple[Array, Array]:
         """Return the nodes that are split, and their left children."""
-        nodes = where(self.step)
+        nodes = flatnonzero(self.step)
         return nodes, nodes + self.step[nodes]
 
     def parents(self) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 
 _LARGEST_COUNT = 255
 
@@ -25,7 +25,7 @@ def weighted_rows(weight: Array | None, n_rows: int) -> tuple[Array, Array, floa
     """Return the rows that have weight, their weights, and the unit of those."""
     if weight is None:
         return np.arange(n_rows), np.ones(n_rows, np.intp), 1.0
-    rows = where(weight > 0)
+    rows = flatnonzero(weight > 0)
     weight = gather(weight, rows)
     counted = as_counts(weight)
     if counted is not None:

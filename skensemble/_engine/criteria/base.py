@@ -48,7 +48,7 @@ class Scorer(ABC):
     centre: Array | None = None  # (nodes,) what has been taken off the last output's targets
     variance: Array | None = None  # (nodes,) None for classes, where the shares imply it
 
-    is_dear = True  # whether scoring a place costs more than picking it out of a grid
+    is_expensive = True  # whether scoring a place costs more than picking it out of a grid
 
     @property
     def n_kinds(self) -> int:
@@ -60,7 +60,7 @@ class Scorer(ABC):
         return len(self.totals)
 
     def labels(self, kinds: Array) -> Array | None:
-        """Return the class behind columns of `table`, if the score is strictly convex and dear."""
+        """Return the class of columns of `table`, if cuts within a class are worth skipping."""
         return None
 
     def for_sorted_rows(self) -> "RunningScorer | None":

@@ -25,7 +25,7 @@ MANY_CLASSES = {"gini": 17, "entropy": 7}
 _FEW_COUNTERS = 16
 
 
-def _pack(counts: Array, counter_bytes: int) -> Array:
+def _as_counters(counts: Array, counter_bytes: int) -> Array:
     """Turn (items, classes) counts into (words, items) of counters that lie side by side."""
     n_classes, a_word = counts.shape[1], 8 // counter_bytes
     counters = np.zeros((len(counts), -(-n_classes // a_word) * a_word), f"u{counter_bytes}")
@@ -36,7 +36,7 @@ def _pack(counts: Array, counter_bytes: int) -> Array:
 @lru_cache(maxsize=32)
 def _counter_table(n_classes: int, counter_bytes: int, count_bits: int) -> Array:
     """Return the words of each kind."""
-    one_each = _pack(np.eye(n_classes, dtype=np.uint8), counter_bytes)
+    one_each = _as_counters(np.eye(n_classes, dtype=np.uint8), counter_bytes)
     return (one_each[:, :, None] * np.arange(1 << count_bits)).reshape(len(one_each), -1)
 
 
@@ -117,7 +117,7 @@ class CountScorer(_ClassScorer):
         counter_bytes: int,
     ) -> None:
         self.criterion, self.kinds, self._bytes = criterion, kinds, counter_bytes
-        self._n_classes, self.totals = counts.shape[1], _pack(counts, counter_bytes)
+        self._n_classes, self.totals = counts.shape[1], _as_counters(counts, counter_bytes)
         self._n_words = len(self.totals)
         self._counts, self._total_count = counts, total
         self.set_risk(impurity * total)

@@ -8,7 +8,14 @@ from scipy import sparse
 
 from skensemble._engine import memory
 from skensemble._engine.core.frontier import Frontier, Nodes, Selection
-from skensemble._engine.core.segments import Array, gather, narrowest, owners, starts_of, where
+from skensemble._engine.core.segments import (
+    Array,
+    flatnonzero,
+    gather,
+    narrowest,
+    owners,
+    starts_of,
+)
 from skensemble._engine.core.task import Target
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer
 from skensemble._engine.criteria.class_risks import CLASS_RISKS
@@ -82,7 +89,7 @@ class ClassCriterion(Criterion):
         weights = np.zeros(n_nodes * self.n_values, weight.dtype)
         for output in labels:
             np.add.at(weights, output + first_cell, weight)
-        self.present = where(weights != 0)
+        self.present = flatnonzero(weights != 0)
         self.n_present = np.bincount(self.present // self.n_values)
         self.class_weights = weights.reshape(n_nodes, -1)
         self.total = frontier.sum(weight).astype(np.float64)

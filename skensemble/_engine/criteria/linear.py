@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betainccinv
 
 from skensemble._engine.core.frontier import Frontier, Selection
-from skensemble._engine.core.segments import Array, first_of_each, gather, where
+from skensemble._engine.core.segments import Array, first_of_each, flatnonzero, gather
 from skensemble._engine.core.task import Target
 from skensemble._engine.criteria.base import Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint
@@ -145,7 +145,7 @@ class _LinearScorer(SumScorer):
             tried = np.arange(first, last)
             if len(tried) >= model.max_bins:  # the first cut past each quantile of the weight
                 quantile = self.share(cuts.left[:, first:last]) * model.max_bins * (1 + 1e-9)
-                tried = tried[where(np.diff(quantile.astype(np.intp), prepend=0))]
+                tried = tried[flatnonzero(np.diff(quantile.astype(np.intp), prepend=0))]
             rows = self._scaled[members[start[first] : stop[first]]]
             parts = _products(rows, [0, *(split[tried] - start[first]).tolist(), len(rows)])
             left, right = parts[:-1].cumsum(axis=0), parts[:0:-1].cumsum(axis=0)[::-1]

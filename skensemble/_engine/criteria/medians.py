@@ -15,13 +15,13 @@ from skensemble._engine.core.segments import (
     Array,
     SegmentSorter,
     first_of_each,
+    flatnonzero,
     gather,
     narrowest,
     ranges,
     segment_cumsum,
     sizes_of,
     starts_of,
-    where,
 )
 from skensemble._engine.core.task import Target
 from skensemble._engine.criteria.base import Measures, Scorer, Spread
@@ -186,7 +186,10 @@ class _MedianScorer(SumScorer):
             is_small = (members & (1 << bit)) == 0
             n_small[1:] = is_small
             n_small.cumsum(out=n_small)
-            small, large = gather(members, where(is_small)), gather(members, where(~is_small))
+            small, large = (
+                gather(members, flatnonzero(is_small)),
+                gather(members, flatnonzero(~is_small)),
+            )
             members = np.concatenate([small, large])
             gather(words, small & 0xFFFFFFFF, 1).cumsum(axis=1, out=sums[:, 1 : len(small) + 1])
             among_small = gather(n_small, ends)

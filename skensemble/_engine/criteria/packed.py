@@ -15,7 +15,7 @@ class PackedScorer(Scorer):
     in the low bits of ``L`` needs no masking: it cancels against its share of the mean.
     """
 
-    is_dear = False
+    is_expensive = False
 
     def __init__(self, totals: Array, count_bits: int, unit: Array, is_centred: bool) -> None:
         self.totals, self._count_bits, self._unit = totals, count_bits, unit

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine import memory
-from skensemble._engine.core.segments import Array, gather, narrowest, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, narrowest, starts_of
 from skensemble._engine.core.task import Rules
 from skensemble._engine.core.tree import Tree, read_only
 from skensemble._engine.criteria import Criterion
@@ -62,7 +62,7 @@ def assemble(
 
     kept = np.arange(len(parent))
     if reviews := [layer.is_kept for layer in layers if layer.is_kept is not None]:
-        kept = where(np.concatenate(reviews))
+        kept = flatnonzero(np.concatenate(reviews))
     if rules.max_leaf_nodes or rules.ccp_alpha:
         risk = impurity * weight / gather(weight, tree)
         gain = risk[parent] - risk[left] - risk[right]
@@ -152,7 +152,7 @@ def _bulky_values(layers: list[Layer], criterion: Criterion, order: Array, weigh
     place[order] = np.arange(len(order))
     value = np.empty((len(order), width))
     for layer, places in zip(layers, np.split(place, sizes.cumsum()[:-1]), strict=True):
-        kept = where(places >= 0)
+        kept = flatnonzero(places >= 0)
         for part in memory.pieces(len(kept), width):
             measured: Any = layer.value[kept[part]]
             measured = measured.toarray() if sparse.issparse(measured) else measured

@@ -10,12 +10,12 @@ from skensemble._engine.core.levels import LevelSets
 from skensemble._engine.core.monotonic import child_bounds
 from skensemble._engine.core.segments import (
     Array,
+    flatnonzero,
     gather,
     owners,
     search_settings,
     sizes_of,
     starts_of,
-    where,
 )
 from skensemble._engine.core.task import Rules, Sample, Target
 from skensemble._engine.core.tree import Tree
@@ -61,10 +61,10 @@ def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rul
         drawn = [weighted_rows(sample.weight, columns.n_rows) for sample in samples]
     if len({weight.dtype for _, weight, _ in drawn}) > 1:  # counts and real weights score apart
         return [grow(columns, target, [sample], rules)[0] for sample in samples]
-    return Batch(columns, target, samples, drawn, rules).grow()
+    return DepthwiseGrower(columns, target, samples, drawn, rules).grow()
 
 
-class Batch:
+class DepthwiseGrower:
     """`drawn` holds the `weighted_rows` of each sample, or the one that all of them share."""
 
     def __init__(
@@ -112,7 +112,7 @@ class Batch:
             statistics = measures.weight, measures.impurity, measures.value
             layer = Layer(frontier.tree, frontier.sizes, *statistics, frontier.bounds)
             layers.append(layer)
-            index = where(is_open)
+            index = flatnonzero(is_open)
             splits = self.best_splits(index) if len(index) else None
             if splits is None or not len(splits.node):
                 break
@@ -167,7 +167,7 @@ class Batch:
             is_split = frontier.spread(is_split)
             is_left &= is_split
             is_right &= is_split
-        left, right = where(is_left), where(is_right)
+        left, right = flatnonzero(is_left), flatnonzero(is_right)
         entries = np.empty(len(left) + len(right), np.int64)
         frontier.entries.take(left, None, entries[: len(left)], "wrap")
         frontier.entries.take(right, None, entries[len(left) :], "wrap")
@@ -201,7 +201,7 @@ class Batch:
         if isinstance(encoded, DenseColumns) and encoded.source is not None:
             layer.gaps = np.empty((2, len(columns)))
             for values, code in zip(layer.gaps, (splits.low, splits.high), strict=True):
-                places = where(codes == frontier.spread(of_nodes(code)))
+                places = flatnonzero(codes == frontier.spread(of_nodes(code)))
                 first = gather(places, places.searchsorted(gather(frontier.starts, splits.node)))
                 values[:] = encoded.source[gather(frontier.rows, first), columns]
         has_missing = gather(encoded.has_missing, columns)
@@ -216,8 +216,8 @@ class Batch:
         if len(splits.level_split):
             by_level = gather(encoded.is_categorical, columns)
             sets = LevelSets(splits.level_split, splits.level_code, len(columns))
-            rows = where(frontier.spread(of_nodes(by_level)))
-            split = where(by_level)
+            rows = flatnonzero(frontier.spread(of_nodes(by_level)))
+            split = flatnonzero(by_level)
             split = split.repeat(gather(frontier.sizes, splits.node[split]))
             is_left[rows] = sets.contain(split, gather(codes, rows))
             has_missing |= by_level

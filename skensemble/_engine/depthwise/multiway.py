@@ -10,17 +10,17 @@ from skensemble._engine.core.frontier import Frontier
 from skensemble._engine.core.segments import (
     Array,
     first_of_each,
+    flatnonzero,
     gather,
     owners,
     ranges,
     sizes_of,
-    where,
 )
 from skensemble._engine.core.task import Rules, Sample, Target
 from skensemble._engine.core.tree import Tree
 from skensemble._engine.core.weights import weighted_rows
 from skensemble._engine.criteria import Measures
-from skensemble._engine.depthwise.grow import Batch
+from skensemble._engine.depthwise.grow import DepthwiseGrower
 from skensemble._engine.depthwise.search import Splits
 from skensemble._engine.encoding.columns import Columns
 
@@ -28,7 +28,7 @@ from skensemble._engine.encoding.columns import Columns
 def grow_multiway(columns: Columns, target: Target, sample: Sample, rules: Rules) -> Tree:
     """Grow one classification tree. `rules.multiway` names its criterion."""
     drawn = weighted_rows(sample.weight, columns.n_rows)
-    return _MultiwayBatch(columns, target, [sample], [drawn], rules).grow()[0]
+    return _MultiwayGrower(columns, target, [sample], [drawn], rules).grow()[0]
 
 
 def inner_nodes(tree: Tree) -> Array:
@@ -37,12 +37,12 @@ def inner_nodes(tree: Tree) -> Array:
     return (parents >= 0) & by_level & by_level[parents] & (tree.feature == tree.feature[parents])
 
 
-class _MultiwayBatch(Batch):
+class _MultiwayGrower(DepthwiseGrower):
     depth = np.zeros(1, np.intp)  # of each frontier node, counting a multiway test as one
     testing = np.full(1, -1)  # the feature whose levels its parent halved, if any
 
     def may_split(self, frontier: Frontier, measures: Measures, depth: int | Array) -> Array:
-        children = where(self.testing >= 0)
+        children = flatnonzero(self.testing >= 0)
         if len(children):
             nodes = frontier.select(children)
             has_levels = self.search.reader.varies(self.testing[children][None], nodes)[0]
@@ -58,9 +58,9 @@ class _MultiwayBatch(Batch):
         if found is not None:
             feature[found.node], missing_left[found.node] = found.feature, found.missing_left
             low[found.node], high[found.node] = found.low, found.high
-        index = where(feature >= 0)
+        index = flatnonzero(feature >= 0)
         by_level = self.columns.is_categorical[feature[index]]
-        halved = where(by_level)
+        halved = flatnonzero(by_level)
         split, code = self._first_halves(index[halved], feature[index[halved]])
         self.depth = np.tile(self.depth[index] + ~is_inner[index], 2)
         testing = np.where(by_level, gather(feature, index), -1)

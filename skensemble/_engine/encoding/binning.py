@@ -12,12 +12,12 @@ from scipy import sparse
 from skensemble._engine.core.categories import FEW_LEVELS
 from skensemble._engine.core.segments import (
     Array,
+    flatnonzero,
     gather,
     narrowest,
     owners,
     ranges,
     starts_of,
-    where,
 )
 from skensemble._engine.core.task import Matrix
 from skensemble._engine.encoding.columns import encode_sparse
@@ -66,7 +66,7 @@ class Binner:
         if is_categorical.any():
             is_present &= ~(is_level & (rows < 2) & (n_present > _MANY_LEVELS).repeat(sizes))
             n_present = np.add.reduceat(is_present, scales.first, dtype=np.intp)
-        present = where(is_present)
+        present = flatnonzero(is_present)
         closes = self._closes_bin(gather(mass, present), n_present, is_categorical)
         closing = gather(present, closes)  # the last value of each bin
         column = scales.first.searchsorted(closing, side="right") - 1
@@ -81,10 +81,10 @@ class Binner:
         opens[closing + 1] = 1
         number = opens.cumsum(dtype=np.int32)  # of each value's bin, over all columns
         # Rows without weight shape no bin, but must fall where the thresholds would send them.
-        absent = where(~is_present & ~is_level & (number > starts_of(n_bins).repeat(sizes)))
+        absent = flatnonzero(~is_present & ~is_level & (number > starts_of(n_bins).repeat(sizes)))
         number[absent] -= scales.values[absent] <= edge[number[absent] - 1]
         bins = number - starts_of(n_bins).astype(np.int32).repeat(sizes)
-        as_missing = where(is_level & ~is_present)
+        as_missing = flatnonzero(is_level & ~is_present)
         bins[as_missing] = n_bins.repeat(sizes)[as_missing]
         bins[missing] = n_bins
         has_missing = has_missing | (is_categorical & (n_present < sizes - 1)) | (n_bins == 0)
@@ -102,18 +102,18 @@ class Binner:
         """Return the present values at which the weight so far passes a quantile."""
         closes = np.ones(len(mass), bool)
         starts = starts_of(n_present)
-        for column in where((n_present > self._max_bins) & ~is_categorical).tolist():
+        for column in flatnonzero((n_present > self._max_bins) & ~is_categorical).tolist():
             own = slice(starts[column], starts[column] + n_present[column])
             below = _capped(mass[own], self._max_bins).cumsum()
             quantiles = np.arange(1, self._max_bins) * (below[-1] / self._max_bins * (1 - 1e-12))
             closes[own][:-1] = False
             closes[own][below.searchsorted(quantiles)] = True
-        return where(closes)
+        return flatnonzero(closes)
 
     def cells(self) -> Cells:
         can_split, edges, *facts = map(np.concatenate, zip(*self._parts, strict=True))
-        numeric = where(can_split & ~self.is_categorical)
-        by_level = where(can_split & self.is_categorical)
+        numeric = flatnonzero(can_split & ~self.is_categorical)
+        by_level = flatnonzero(can_split & self.is_categorical)
         n_levels = np.maximum(facts[0] - facts[1], FEW_LEVELS)[by_level]
         kept = np.concatenate([numeric, by_level[n_levels.argsort(kind="stable")]])
         width, has_missing, is_merged, resolution = (fact[kept] for fact in facts)

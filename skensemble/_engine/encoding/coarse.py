@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.core.task import Matrix
 from skensemble._engine.core.tree import Tree
 from skensemble._engine.encoding.binning import Binner, bin_dense, bin_sparse
@@ -28,7 +28,7 @@ class Coarse:
             cells, by_column = bin_dense(self.matrix, binner, weight)
             bins, values = list(by_column), list(self.matrix.T)
         self._edge, self._zero_cell = cells.edge, np.full(X.shape[1], -1)
-        for column in where(cells.is_merged[: cells.n_numeric]).tolist():
+        for column in flatnonzero(cells.is_merged[: cells.n_numeric]).tolist():
             feature, first = cells.feature[column], cells.first[column]
             zero_bin = np.count_nonzero(cells.edge[first : first + cells.width[column]] < 0)
             self._zero_cell[feature], own = first + zero_bin, values[feature]
@@ -37,7 +37,7 @@ class Coarse:
     def restore(self, tree: Tree) -> Tree:
         """Return a tree that was grown on `matrix`, for the values themselves."""
         threshold, zero_cell = tree.threshold.copy(), gather(self._zero_cell, tree.feature)
-        nodes = where((zero_cell >= 0) & (threshold < np.inf))
+        nodes = flatnonzero((zero_cell >= 0) & (threshold < np.inf))
         last_left = np.floor(gather(threshold, nodes)).astype(np.intp)
         threshold[nodes] = gather(self._edge, gather(zero_cell, nodes) + last_left)
         return tree.replace(threshold=threshold)

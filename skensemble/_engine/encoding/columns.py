@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.core.segments import Array, narrowest, owners, where
+from skensemble._engine.core.segments import Array, flatnonzero, narrowest, owners
 from skensemble._engine.core.task import Matrix
 from skensemble._engine.encoding.ranking import RANKED_AT_ONCE, rank_columns
 from skensemble._engine.encoding.scales import Scales
@@ -148,7 +148,7 @@ def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColum
     X = sparse.csc_array(X, copy=True)
     X.eliminate_zeros()
     counts = np.diff(X.indptr).astype(np.intp)
-    every, with_zeros = np.arange(n_columns), where(counts < n_rows)
+    every, with_zeros = np.arange(n_columns), flatnonzero(counts < n_rows)
     # One ranking of (column, value) serves the entries, the columns' zeros and their missing codes.
     column = np.concatenate([owners(counts), with_zeros, every])
     value = np.concatenate([X.data, np.zeros(len(with_zeros)), np.full(n_columns, np.nan)])
@@ -169,7 +169,7 @@ def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColum
     zero_code = np.zeros(n_columns, codes.dtype)
     zero_code[with_zeros] = codes[X.nnz : X.nnz + len(with_zeros)]
     has_missing = np.zeros(n_columns, bool)
-    has_missing[column[where(np.isnan(X.data))]] = True
+    has_missing[column[flatnonzero(np.isnan(X.data))]] = True
     coded = sparse.csc_array((codes[: X.nnz], X.indices, X.indptr), shape=X.shape)
     return SparseColumns(
         n_rows,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, narrowest, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, narrowest, starts_of
 from skensemble._engine.encoding.scales import Scales
 
 RANKED_AT_ONCE, _TRANSPOSED_AT_ONCE = 1 << 17, 1 << 21  # elements
@@ -83,7 +83,9 @@ def sorted_rows(values: Array) -> tuple[Array, Array]:
     keys.sort()
     order &= mask
     ordered = gather(values, order)
-    for row in where((ordered[:, 1:] < ordered[:, :-1]).any(axis=1)):  # the last bits did matter
+    for row in flatnonzero(
+        (ordered[:, 1:] < ordered[:, :-1]).any(axis=1)
+    ):  # the last bits did matter
         repair = ordered[row].argsort(kind="stable")  # quick where nearly all is in order
         order[row], ordered[row] = gather(order[row], repair), gather(ordered[row], repair)
     return order, ordered
@@ -100,6 +102,6 @@ def _rank_by_sorting(columns: Array) -> tuple[Array, Array]:
     np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_new[:, 1:])
     ranks = np.empty(columns.size, np.int32)
     ranks[order] = is_new[:, :-1].cumsum(axis=1, dtype=np.int32) - 1
-    distinct = gather(ordered, where(is_new)) + 0.0  # adding zero turns -0.0 into 0.0
+    distinct = gather(ordered, flatnonzero(is_new)) + 0.0  # adding zero turns -0.0 into 0.0
     distinct[distinct == np.inf] = np.nan
     return ranks.reshape(columns.shape), distinct

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, starts_of
 
 
 @dataclass(eq=False)
@@ -18,7 +18,7 @@ class Scales:
 
     @classmethod
     def of(cls, values: Array) -> "Scales":
-        ends = where(np.isnan(values))
+        ends = flatnonzero(np.isnan(values))
         first = np.concatenate([[0], ends[:-1] + 1])
         with np.errstate(over="ignore"):
             gaps = np.diff(values, append=np.nan)

@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.core.segments import Array, gather, search_settings, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings
 from skensemble._engine.core.task import Fit, Matrix, Rules
 from skensemble._engine.depthwise.search.choice import TIE
 from skensemble._engine.encoding.columns import is_sparse
@@ -65,7 +65,7 @@ class ShallowLearner(Binned):
         """Grow a tree for each row of `y`; None where fixed point cannot do so exactly."""
         rows: Rows = range(self.n_rows)
         if weight is not None:
-            rows = rows if weight.all() else where(weight > 0)
+            rows = rows if weight.all() else flatnonzero(weight > 0)
             weight = weight.astype(np.float64, copy=False)
         with search_settings():
             return [_ExactGrower(self, own, weight, rows).fit() for own in y]
@@ -114,7 +114,7 @@ class _ExactGrower(Grower):
             is_left = values <= node.cut.last_left
             if self.layout.missing_left[node.cut.cell]:
                 is_left |= np.isnan(values)
-            left, right = where(is_left), where(~is_left)
+            left, right = flatnonzero(is_left), flatnonzero(~is_left)
         node.gap = np.fmax.reduce(gather(values, left)), np.fmin.reduce(gather(values, right))
         node.has_missing = bool(self.cells.has_missing[column] and np.isnan(values.min()))
         return left, right

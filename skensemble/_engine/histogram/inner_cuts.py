@@ -7,7 +7,7 @@ between bins, and are never opened.
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, owners, ranges, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges, starts_of
 from skensemble._engine.encoding.ranking import sorted_rows
 from skensemble._engine.histogram.bins import DenseBins
 from skensemble._engine.histogram.cuts import (
@@ -31,7 +31,7 @@ class SortedBins:
 
     def __init__(self, values: Array, bins: DenseBins, layout: Layout) -> None:
         cells, n_rows = bins.cells, values.shape[1]
-        columns = where(cells.is_merged)
+        columns = flatnonzero(cells.is_merged)
         self._rows = np.empty((len(columns), n_rows), np.int32)
         self._values = np.ascontiguousarray(values)
         size, start = np.zeros((2, cells.n_cells), np.intp)
@@ -97,7 +97,7 @@ class SortedBins:
         # A column's first bin has no balance before it, and so no bound.
         could_win[self._firsts] = count[self._firsts] > 1
         could_win &= self._is_open
-        return where(could_win)
+        return flatnonzero(could_win)
 
     def _cuts_inside(
         self, opened: Array, words: Words, labels: Array, label: int
@@ -105,10 +105,10 @@ class SortedBins:
         """Return each cut's bin among `opened`, its sums within that bin, and its last value."""
         size = gather(self._size, opened)
         row = gather(self._rows, ranges(gather(self._start, opened), size))
-        members = where(gather(labels, row) == label)
+        members = flatnonzero(gather(labels, row) == label)
         owner, row = gather(owners(size), members), gather(row, members).astype(np.intp)
         value = gather(self._values, row + gather(gather(self._first_value, opened), owner))
-        cuts = where((value[1:] != value[:-1]) & (owner[1:] == owner[:-1]))
+        cuts = flatnonzero((value[1:] != value[:-1]) & (owner[1:] == owner[:-1]))
         first = gather(starts_of(np.bincount(owner)), gather(owner, cuts))
         running = np.zeros((len(words.words), len(row) + 1), np.int64)
         for sums, word in zip(running, words.words, strict=True):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skensemble._engine.core.segments import SegmentSorter, ranges, starts_of, where
+from skensemble._engine.core.segments import SegmentSorter, flatnonzero, ranges, starts_of
 from skensemble._engine.encoding.binning import Cells
 
 
@@ -15,7 +15,7 @@ class Layout:
 
     def __init__(self, cells: Cells) -> None:
         numeric = np.arange(cells.n_numeric)
-        again = where(cells.has_missing[numeric] & (cells.width[numeric] > 2))
+        again = flatnonzero(cells.has_missing[numeric] & (cells.width[numeric] > 2))
         column = np.concatenate([numeric, again, np.arange(cells.n_numeric, len(cells.width))])
         width, n_numeric = cells.width[column], len(numeric) + len(again)
         self.n_cells, self.n_cuts = int(width.sum()), int(width[:n_numeric].sum())

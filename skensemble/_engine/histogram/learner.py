@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, search_settings, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings
 from skensemble._engine.core.task import Fit, Matrix, Rules
 from skensemble._engine.core.weights import as_counts
 from skensemble._engine.histogram.bins import Rows, bin_columns
@@ -86,8 +86,11 @@ class HistogramLearner(Binned):
             self._damping = self._heaviest / np.maximum(weight, self._heaviest)
         self._is_unit = weight is None or bool(((weight == 0) | (weight == 1)).all())
         if weight is not None and not weight.all():
-            active = where(weight > 0)
-            self._rows, self._n_active = np.concatenate([active, where(weight == 0)]), len(active)
+            active = flatnonzero(weight > 0)
+            self._rows, self._n_active = (
+                np.concatenate([active, flatnonzero(weight == 0)]),
+                len(active),
+            )
 
     def grow(
         self, gradient: Array, hessian: Array | None, weight: Array | None, seeds: Sequence[int]

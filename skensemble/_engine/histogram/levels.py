@@ -3,7 +3,7 @@
 import numpy as np
 
 from skensemble._engine.core.categories import FEW_LEVELS, Evidence, capped_weights
-from skensemble._engine.core.segments import Array, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, starts_of
 from skensemble._engine.histogram.bins import DenseBins, Rows, SparseBins, of_rows
 from skensemble._engine.histogram.layout import Layout
 
@@ -28,7 +28,7 @@ class LevelMoments:
 
     def __init__(self, wide: WideColumns, gradient: Array, weight: Array | None) -> None:
         if weight is not None:
-            rows = where(weight > 0)
+            rows = flatnonzero(weight > 0)
             own, gradient = weight[rows], gradient.copy()
             gradient[rows] *= capped_weights(own, np.zeros(1, np.intp), np.array([len(own)])) / own
         self._wide, self._moments = wide, np.empty(len(gradient), np.complex128)

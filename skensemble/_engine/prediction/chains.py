@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.core.segments import Array, gather, owners, ranges, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges, starts_of
 from skensemble._engine.prediction.walk import Walker, follow, row_offsets
 
 _CELLS = 1 << 20  # rows x chains in the table of exits
@@ -36,7 +36,7 @@ class Chains:
         self._walker, every = walker, np.arange(len(walker.link))
         zero_right = walker.is_right(every, np.zeros(len(every)), False)
         is_leaf = walker.step == 0
-        self._leaves = where(is_leaf).astype(np.int32)
+        self._leaves = flatnonzero(is_leaf).astype(np.int32)
         chain = is_leaf.cumsum() - 1  # a chain has the number of its leaf
         for nodes in reversed(walker.layers):
             chain[nodes] = gather(chain, walker.left[nodes] + gather(zero_right, nodes))
@@ -75,7 +75,7 @@ class Chains:
         node = gather(self._tests, test) if has_missing or self._walker.sets else test
         x, threshold = values.repeat(count), gather(self._threshold, test)
         is_right = self._walker.is_right(node, x, has_missing, threshold)
-        turns = where(is_right != gather(self._zero_right, test))
+        turns = flatnonzero(is_right != gather(self._zero_right, test))
         return gather(owners(count), turns), gather(test, turns)
 
     def _advance(self, exits: Array, node: Array, offset: Array) -> Array:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, starts_of
 from skensemble._engine.core.tree import Tree
 from skensemble._engine.prediction.walk import Walker
 
@@ -44,7 +44,7 @@ class _Regions:
         own = slice(self._first[axis], self._first[axis] + len(self.values[axis]))
         sides = self._admits[region, own] & np.array([~is_right, is_right])
         has_points, regions = sides.any(axis=2), np.array([region, region])
-        divided = where(has_points.all(axis=0))
+        divided = flatnonzero(has_points.all(axis=0))
         regions[:, divided] = new = self.count + np.arange(2 * len(divided)).reshape(2, -1)
         self.count += new.size
         if self.count > len(self._admits):
@@ -63,7 +63,7 @@ class _Regions:
         others, others_at = np.unique(places[:-1], return_inverse=True, axis=1)
         table = np.zeros((len(sums), others.shape[1], len(last)))
         has_leaves, at_once = (
-            where(sums.any(axis=0)),
+            flatnonzero(sums.any(axis=0)),
             1 + _CELLS_AT_ONCE // (others.size + len(last)),
         )
         for first in range(0, len(has_leaves), at_once):
@@ -82,20 +82,20 @@ def _descend(trees: Sequence[Tree], features: Array, regions: _Regions) -> Array
     leaves = []
     while len(node):
         is_leaf = walker.left[node] == node
-        ends, moving = where(is_leaf), where(~is_leaf)
+        ends, moving = flatnonzero(is_leaf), flatnonzero(~is_leaf)
         leaves.append([gather(each, ends) for each in (node, region, share)])
         node, region, share = (gather(each, moving) for each in (node, region, share))
         children, column = walker.left[node] + np.arange(2)[:, None], walker.column[node]
         sides = np.array([region, region])
         shares = gather(weight, children) / gather(weight, node) * share
         for axis, (feature, x) in enumerate(zip(features, regions.values, strict=True)):
-            tests = where(column == feature)
+            tests = flatnonzero(column == feature)
             is_right = walker.is_right(node[tests].repeat(len(x)), np.tile(x, len(tests)), True)
             sides[:, tests], has_points = regions.divide(
                 region[tests], axis, is_right.reshape(-1, len(x))
             )
             shares[:, tests] = share[tests] * has_points
-        reached = where(shares != 0)
+        reached = flatnonzero(shares != 0)
         node, region, share = (gather(each, reached) for each in (children, sides, shares))
     node, region, share = map(np.concatenate, zip(*leaves, strict=True))
     values = gather(np.concatenate([tree.value for tree in trees]), node, 0).T

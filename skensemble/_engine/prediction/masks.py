@@ -9,7 +9,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, first_of_each, gather, narrowest, owners, where
+from skensemble._engine.core.segments import (
+    Array,
+    first_of_each,
+    flatnonzero,
+    gather,
+    narrowest,
+    owners,
+)
 from skensemble._engine.core.tree import preorder
 from skensemble._engine.prediction.edges import Edges
 from skensemble._engine.prediction.walk import Walker
@@ -31,7 +38,7 @@ def masks_pay(walker: Walker, trees: slice) -> bool:
 
 
 class LeafMasks:
-    """Serves the trees `trees` of a walker. A *slot* is ``tree * width + leaf``."""
+    """Serves the trees `trees` of a walker. An *exit* is ``tree * width + leaf``."""
 
     def __init__(self, walker: Walker, trees: slice) -> None:
         roots, sizes = walker.roots[trees], walker.sizes[trees]
@@ -47,12 +54,12 @@ class LeafMasks:
         is_leaf[number] = step == 0
         leftmost = (is_leaf.cumsum() - is_leaf)[number]
         leftmost -= leftmost[roots - nodes.start].repeat(sizes)
-        self.node_of_slot = np.full(len(roots) * self.width, nodes.start)
-        leaves = where(step == 0)
-        self.node_of_slot[tree[leaves] * self.width + leftmost[leaves]] = leaves + nodes.start
-        self._first_slot = np.arange(len(roots))[:, None] * self.width - 1
+        self.node_of_exit = np.full(len(roots) * self.width, nodes.start)
+        leaves = flatnonzero(step == 0)
+        self.node_of_exit[tree[leaves] * self.width + leftmost[leaves]] = leaves + nodes.start
+        self._first_exit = np.arange(len(roots))[:, None] * self.width - 1
 
-        tests = where(step)
+        tests = flatnonzero(step)
         tests = tests[walker.column[nodes][tests].argsort(kind="stable")]
         n_left = ((size[tests + step[tests]] + 1) // 2).astype(np.uint64)
         survivors = (~(((np.uint64(1) << n_left) - 1) << leftmost[tests].astype(np.uint64))).astype(
@@ -66,8 +73,8 @@ class LeafMasks:
         ]
         self._rows_at_once = max(16, _LANES // len(roots))
 
-    def slots(self, by_column: Array, has_missing: bool) -> Iterator[tuple[int, Array]]:
-        """Yield a first row and the (trees, rows) slots from there, for a (columns, rows) block."""
+    def exits(self, by_column: Array, has_missing: bool) -> Iterator[tuple[int, Array]]:
+        """Yield a first row and the (trees, rows) exits from there, for a (columns, rows) block."""
         lines = [table.lines(by_column[table.column], has_missing) for table in self._tables]
         for first in range(0, by_column.shape[1], self._rows_at_once):
             rows = slice(first, first + self._rows_at_once)
@@ -75,9 +82,9 @@ class LeafMasks:
             for table, line in zip(self._tables[1:], lines[1:], strict=True):
                 alive &= gather(table.masks, line[rows], 0)
             alive ^= alive - 1  # sets the bits up to the lowest
-            slots = np.bitwise_count(alive).T.astype(np.intp, order="C")
-            slots += self._first_slot
-            yield first, slots
+            exits = np.bitwise_count(alive).T.astype(np.intp, order="C")
+            exits += self._first_exit
+            yield first, exits
 
 
 class _Table:

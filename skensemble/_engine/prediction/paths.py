@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.core.tree import preorder
 from skensemble._engine.prediction.walk import Walker
 
@@ -13,14 +13,14 @@ def paths_to(walker: Walker, leaves: Array) -> sparse.csr_matrix:
     reached, is_reached = (leaves + walker.roots).ravel(), np.zeros(len(walker.step), bool)
     is_reached[reached] = True
     # Each leaf's path is climbed once, and then copied for the rows that end there.
-    lanes = _climb(walker, where(is_reached))[gather(is_reached.cumsum() - 1, reached)]
+    lanes = _climb(walker, flatnonzero(is_reached))[gather(is_reached.cumsum() - 1, reached)]
     by_row = lanes.data, lanes.indices, lanes.indptr[:: len(walker.roots)].copy()
     return sparse.csr_matrix(by_row, shape=(len(leaves), len(walker.step)))
 
 
 def _climb(walker: Walker, nodes: Array) -> sparse.csr_matrix:
     """Return one row for each of the nodes, with ones from its root down to it."""
-    n_nodes, branches = len(walker.step), where(walker.step)
+    n_nodes, branches = len(walker.step), flatnonzero(walker.step)
     depth, parent = np.empty((2, n_nodes), np.intp)
     for number, layer in enumerate(walker.layers):
         depth[layer] = number
@@ -32,7 +32,7 @@ def _climb(walker: Walker, nodes: Array) -> sparse.csr_matrix:
     paths, place = np.empty(edges[-1], np.int32), edges[1:] - 1
     while len(nodes):
         paths[place] = gather(numbers, nodes)
-        climbing = where(gather(depth, nodes) > 0)
+        climbing = flatnonzero(gather(depth, nodes) > 0)
         nodes, place = gather(parent, gather(nodes, climbing)), gather(place, climbing) - 1
     shape = len(edges) - 1, n_nodes
     return sparse.csr_matrix((np.ones(len(paths), np.intp), paths, edges), shape)

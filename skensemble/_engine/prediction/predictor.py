@@ -49,7 +49,7 @@ class Predictor:
         """Return (rows, trees): the storage index of the leaf that each row reaches."""
         leaves = np.empty((len(self.trees), X.shape[0]), np.intp)
         for rows, trees, nodes, masks in self._ends(X):
-            nodes = nodes if masks is None else gather(masks.node_of_slot, nodes)
+            nodes = nodes if masks is None else gather(masks.node_of_exit, nodes)
             roots, own = self._walker.roots[trees, None], leaves[trees, rows]
             np.subtract(nodes, roots, out=own)
         return leaves.T
@@ -65,7 +65,7 @@ class Predictor:
                 for tree, leaves in enumerate(nodes, trees.start):
                     own[tree % n_columns] += gather(values[tree], leaves, 0)
                 continue
-            table = joined if masks is None else self._slot_values[trees.start]
+            table = joined if masks is None else self._exit_values[trees.start]
             assert table is not None
             found = gather(table, nodes, 0).reshape(-1, *own.shape)
             found[0] += own
@@ -87,11 +87,11 @@ class Predictor:
         return np.concatenate(self._values) if size <= _JOINED_VALUES else None
 
     @cached_property
-    def _slot_values(self) -> dict[int, Array]:
-        """The value behind each slot, for each group of masks by its first tree."""
+    def _exit_values(self) -> dict[int, Array]:
+        """The value behind each exit, for each group of masks by its first tree."""
         return {
             trees.start: np.concatenate(self._values[trees])[
-                masks.node_of_slot - self._walker.roots[trees.start]
+                masks.node_of_exit - self._walker.roots[trees.start]
             ]
             for trees, masks in self._masks
             if masks is not None
@@ -112,7 +112,7 @@ class Predictor:
         return groups
 
     def _ends(self, X: Matrix) -> Iterator[tuple[slice, slice, Array, LeafMasks | None]]:
-        """Yield rows, trees, and the (trees, rows) nodes where they end, or slots of the masks."""
+        """Yield rows, trees, and the (trees, rows) nodes where they end, or exits of the masks."""
         walker, n_rows, all_trees = self._walker, X.shape[0], slice(0, len(self.trees))
         if sparse.issparse(X):
             X, is_large = X.tocsr(), n_rows * len(self.trees) >= _CHAINS_FROM_LANES
@@ -134,9 +134,9 @@ class Predictor:
                 if masks is not None:
                     if by_column is None:
                         by_column = np.ascontiguousarray(block.T, np.float64)
-                    for first, slots in masks.slots(by_column, has_missing):
+                    for first, exits in masks.exits(by_column, has_missing):
                         first += rows.start
-                        yield slice(first, first + slots.shape[1]), group, slots, masks
+                        yield slice(first, first + exits.shape[1]), group, exits, masks
                     continue
                 trees_a_walk = self._whole_turns(LANES // len(block))
                 for first in range(group.start, group.stop, trees_a_walk):

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.encoding.ranking import sorted_rows
 from skensemble._engine.prediction.edges import Edges
 from skensemble._engine.prediction.walk import Walker, follow, row_offsets
@@ -35,7 +35,7 @@ def ranking_pays(walker: Walker, n_rows: int, is_built: bool) -> bool:
 class RankedWalker:
     def __init__(self, walker: Walker) -> None:
         self._walker, counts = walker, walker.tests_a_column
-        self._columns = where(counts)
+        self._columns = flatnonzero(counts)
         # Nodes that send missing values right read a second copy of the ranks, this far on.
         self._second = 1 << (len(self._columns) - 1).bit_length()
         self._rank_shift = self._second.bit_length()

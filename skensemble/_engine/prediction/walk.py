@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from skensemble._engine.core.levels import LevelSets
-from skensemble._engine.core.segments import Array, gather, narrowest, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, narrowest, starts_of
 from skensemble._engine.core.tree import Tree, layers
 
 _STEPS_A_CHECK = 3
@@ -42,7 +42,7 @@ def follow(
             ends[lanes] = node
         if not n_moving:
             return ends
-        moving = where(is_moving)
+        moving = flatnonzero(is_moving)
         lanes = moving if lanes is None else gather(lanes, moving)
         node, rest = gather(node, moving), tuple(gather(each, moving) for each in rest)
 
@@ -62,10 +62,10 @@ def turns_right(
     """Make each node's test on one value. The functions are needed if there are gaps, or levels."""
     is_right = x > threshold
     if missing_right is not None:
-        missing = where(x != x)
+        missing = flatnonzero(x != x)
         is_right[missing] = missing_right(gather(node, missing))
     if is_listed is not None:
-        by_level = where(threshold != threshold)
+        by_level = flatnonzero(threshold != threshold)
         is_right[by_level] = ~is_listed(gather(node, by_level), gather(x, by_level))
     return is_right
 
@@ -123,11 +123,11 @@ class Walker:
 
     @cached_property
     def tests_a_column(self) -> Array:
-        return np.bincount(gather(self.column, where(self.step != 0)), minlength=1)
+        return np.bincount(gather(self.column, flatnonzero(self.step != 0)), minlength=1)
 
     def tests_by_column(self) -> Array:
         """Return the nodes that are split, in the order of their columns."""
-        tests = where(self.step != 0)
+        tests = flatnonzero(self.step != 0)
         columns = self.column[tests].astype(narrowest(len(self.tests_a_column)))
         return gather(tests, columns.argsort(kind="stable"))
 

@@ -21,7 +21,12 @@ from skensemble.ensemble._bagged.bagging import BaggingClassifier, BaggingRegres
 from skensemble.ensemble._bagged.forest_base import ForestClassifier, ForestRegressor
 from skensemble.ensemble._bagged.out_of_bag import OutOfBag
 from skensemble.ensemble._meta.labels import Classes
-from skensemble.ensemble._meta.stack_features import as_columns, member_columns, narrow, widen
+from skensemble.ensemble._meta.stack_features import (
+    as_columns,
+    member_columns,
+    restrict_classes,
+    widen,
+)
 
 Fold = tuple[np.ndarray, np.ndarray]  # the rows to fit on, and the rows to predict
 
@@ -159,7 +164,7 @@ def _fold_piece(member: Member, data: Data, train: np.ndarray, test: np.ndarray)
     X, y, classes = data
     # The columns of a precomputed kernel stand for training rows.
     columns = train if get_tags(member.estimator).input_tags.pairwise else None
-    model, target, present = narrow(clone(member.estimator), y[train], classes)
+    model, target, present = restrict_classes(clone(member.estimator), y[train], classes)
     params = check_method_params(X, member.fit_params, train)
     with rows_of(X):
         model.fit(take(X, train, columns), target, **params)

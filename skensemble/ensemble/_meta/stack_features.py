@@ -50,7 +50,7 @@ def label_probabilities(per_label: list[np.ndarray], model: Any) -> np.ndarray:
     )
 
 
-def narrow(
+def restrict_classes(
     model: Any, y: np.ndarray, classes: Classes | None
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     """Prepare a fit on some of the rows, which may lack a class.
@@ -67,7 +67,7 @@ def narrow(
 
 
 def widen(model: Any, output: Any, method: str, present: np.ndarray | None, classes: Any) -> Any:
-    """Restate the output of a model that came from `narrow` in terms of all the classes."""
+    """Restate the output of a model from `restrict_classes` in terms of all the classes."""
     if present is None:
         return output
     if method == "predict":

@@ -41,7 +41,12 @@ from skensemble.ensemble._meta.named_members import (
     NamedMembers,
     weights_for,
 )
-from skensemble.ensemble._meta.stack_features import FinalInput, member_columns, narrow, widen
+from skensemble.ensemble._meta.stack_features import (
+    FinalInput,
+    member_columns,
+    restrict_classes,
+    widen,
+)
 
 METHODS = ("predict_proba", "decision_function", "predict")  # in order of preference
 
@@ -182,7 +187,7 @@ class BaseStacking(NamedMembers):
         if len(rows) < len(y):
             params = check_method_params(X, params, rows)
             X, y = take(X, rows) if self.passthrough else None, y[rows]
-        self.final_estimator_, y, present = narrow(self.final_estimator_, y, classes)
+        self.final_estimator_, y, present = restrict_classes(self.final_estimator_, y, classes)
         self.final_input_ = FinalInput(widths, was_frame, present)
         with rows_of(data.X):
             self.final_estimator_.fit(self._join(predictions, X), y, **params)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skensemble._engine.core.frontier import Frontier, Selection
-from skensemble._engine.core.segments import Array, gather, where, zero_unless
+from skensemble._engine.core.segments import Array, flatnonzero, gather, zero_unless
 from skensemble._engine.core.task import Rules
 from skensemble._engine.criteria import Criterion, Scorer
 from skensemble._engine.depthwise.search import tuning
@@ -172,4 +172,4 @@ def _reaching(cuts: Cuts, score: Array, valid: Array | None, least: Array) -> Ar
     is_hit = score >= cuts.spread(least)
     if valid is not None:
         is_hit &= valid
-    return where(is_hit)
+    return flatnonzero(is_hit)

@@ -12,12 +12,12 @@ from skensemble._engine.core.segments import (
     SegmentSorter,
     chunks,
     first_of_each,
+    flatnonzero,
     gather,
     owners,
     ranges,
     sizes_of,
     starts_of,
-    where,
 )
 from skensemble._engine.criteria import Criterion
 from skensemble._engine.criteria.points import target_points
@@ -43,7 +43,7 @@ class LevelJudge:
     ) -> None:
         self._reader, self._criterion = reader, criterion
         self._n_levels = encoded.scales.missing_code * encoded.is_categorical
-        self._wide = where(self._n_levels > FEW_LEVELS)
+        self._wide = flatnonzero(self._n_levels > FEW_LEVELS)
         self._records = np.empty((2, len(roots.sizes), len(self._wide)))
         for place, column in enumerate(self._wide.tolist()):
             for trees in chunks(roots.sizes, tuning.BLOCK):
@@ -53,7 +53,7 @@ class LevelJudge:
     def trust(self, block: Block, runs: "Runs") -> Array | None:
         """Return the trust in each run, in the order of codes, or None if all have few levels."""
         columns, index = gather(block.by_pair(block.columns), runs.pairs), block.nodes.index
-        wide = where(gather(self._n_levels, columns) > FEW_LEVELS)
+        wide = flatnonzero(gather(self._n_levels, columns) > FEW_LEVELS)
         if not len(wide):
             return None
         columns = gather(columns, wide)
@@ -91,7 +91,7 @@ class LevelJudge:
             first = starts_of(widths)
             cell = nodes.spread(first) + codes
             rows = np.bincount(cell)
-            filled = where(rows != 0)
+            filled = flatnonzero(rows != 0)
             number = np.empty(len(rows), np.intp)
             number[filled] = np.arange(len(filled))
             lengths = sizes_of(filled.searchsorted(first), len(filled))
@@ -102,7 +102,7 @@ class LevelJudge:
         is_first[nodes.starts] = True
         level = np.empty(len(order), np.intp)
         level[order] = is_first.cumsum() - 1
-        return level, sizes_of(where(is_first), len(order)), nodes.sum(is_first)
+        return level, sizes_of(flatnonzero(is_first), len(order)), nodes.sum(is_first)
 
 
 def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Array, Array]:
@@ -134,8 +134,8 @@ def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Arra
     if len(centre) == 1:
         return effect, share
     # Power iteration, from the level that stands out most.
-    say = share.copy() if trust is None else share * trust * trust
-    standing = (say * effect).astype(np.float32)
+    influence = share.copy() if trust is None else share * trust * trust
+    standing = (influence * effect).astype(np.float32)
     is_top = standing == gather(np.maximum.reduceat(standing, runs.starts), owner)
     pull = np.zeros(len(owner))
     pull[np.maximum.reduceat(is_top * np.arange(len(is_top)), runs.starts)] = 1
@@ -148,5 +148,5 @@ def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Arra
         axis /= np.abs(axis).max(axis=0) + _TINY
         for piece, part in enumerate(pieces):
             effect[part] = np.einsum("kr,kr->r", deviations(piece), gather(axis, owner[part], 1))
-        pull = say * effect
+        pull = influence * effect
     return effect, share

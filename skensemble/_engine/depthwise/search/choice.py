@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skensemble._engine.core.draws import tie_ranks
-from skensemble._engine.core.segments import Array, gather, owners, ranges, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges
 
 # Scores that differ by less than this share of their node's risk are tied. Rounding stays well
 # below it, so neither the unit of the target nor the route decides between equal cuts.
@@ -60,10 +60,10 @@ def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits
     preference |= (score < gather(best - tolerance, node)) * last
     preferred = np.full(len(seeds), last)
     np.minimum.at(preferred, node, preference)
-    winners = where(preference == gather(preferred, node))
+    winners = flatnonzero(preference == gather(preferred, node))
     winner = np.full(len(seeds), -1)
     winner[gather(node, winners)] = winners
-    nodes = where(winner >= 0)
+    nodes = flatnonzero(winner >= 0)
     winner = gather(winner, nodes)
     feature, low, high, missing_left = (
         gather(field, winner) for field in (feature, low, joined("high"), missing_left)
@@ -76,7 +76,7 @@ def _listed_levels(finalists: list[Finalists], winner: Array) -> tuple[Array, Ar
     for some in finalists:
         if some.listed is not None:
             pool, start, size = some.listed
-            split = where((winner >= first) & (winner < first + len(start)))
+            split = flatnonzero((winner >= first) & (winner < first + len(start)))
             won = winner[split] - first
             splits.append(split[owners(size[won])])
             codes.append(pool[ranges(start[won], size[won])])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, owners, starts_of, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, starts_of
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.runs import search_ordered
 from skensemble._engine.encoding.columns import RankedColumns
@@ -38,7 +38,7 @@ class Tally:
         return np.zeros((len(self._block.scorer.totals), self.n_cells), np.int64)
 
     def search(self, sums: Array, code_type: np.dtype[Any]) -> None:
-        filled = where((np.bitwise_or.reduce(sums) if len(sums) > 1 else sums[0]) != 0)
+        filled = flatnonzero((np.bitwise_or.reduce(sums) if len(sums) > 1 else sums[0]) != 0)
         pair = gather(owners(self.widths), filled)
         codes = (filled - gather(self.first, pair)).astype(code_type)
         search_ordered(self._block, pair, codes, gather(sums, filled, 1))

@@ -6,7 +6,7 @@ import numpy as np
 
 from skensemble._engine import memory
 from skensemble._engine.core.draws import as_fraction, draw
-from skensemble._engine.core.segments import Array, gather, owners, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, owners
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.cuts import CutGrid
@@ -74,7 +74,7 @@ class _Segments:
         only_word = scorer.only_word() if n_words > 2 else None
         if only_word is None and memory.is_bulky(n_words, is_left.shape[1]):
             source, node = scorer.row_source(is_left.shape[1]), owners(nodes.sizes)
-            sides = map(where, is_left)
+            sides = map(flatnonzero, is_left)
             return np.stack([scorer.add_up(source[on], node[on], n_nodes) for on in sides], axis=1)
         if only_word is None:
             return nodes.sum(is_left * scorer.row_words()[:, None])

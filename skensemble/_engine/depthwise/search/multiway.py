@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, where
+from skensemble._engine.core.segments import Array, flatnonzero
 from skensemble._engine.criteria.class_risks import CLASS_RISKS
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.categories import level_effects
@@ -50,6 +50,6 @@ def search_multiway(block: Block, runs: "Runs") -> None:
         least = pairs.spread(block.round.min_weight[block.nodes.tree])
         score[np.minimum.reduceat(weight, runs.starts) < least] = -np.inf
     tolerance = block.round.tolerance[block.nodes.index]
-    hits = where(score >= pairs.spread(pairs.best(score) - tolerance))
+    hits = flatnonzero(score >= pairs.spread(pairs.best(score) - tolerance))
     no_code = np.zeros(len(hits), runs.codes.dtype)
     block.nominate(pairs, hits, score[hits], no_code, no_code)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from skensemble._engine import memory
-from skensemble._engine.core.segments import Array, chunks, first_of_each, gather, where
+from skensemble._engine.core.segments import Array, chunks, first_of_each, flatnonzero, gather
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.counting import Tally
@@ -22,7 +22,7 @@ def search_unusual(block: Block, codes: Array) -> None:
     encoded = block.round.encoded
     assert isinstance(encoded, DenseColumns)
     usual = gather(encoded.zero_code, block.columns)
-    places = where(codes != block.spread_pairs(usual))
+    places = flatnonzero(codes != block.spread_pairs(usual))
     search_nonzeros(block, *block.pairs_at(places), gather(codes, places))
 
 
@@ -78,9 +78,9 @@ def _search_sorted(
     nodes, scorer = block.nodes, block.scorer
     n_nodes, kind_bits = len(nodes.sizes), (scorer.n_kinds - 1).bit_length()
     n_stored = np.bincount(pair)
-    pairs = where(n_stored != 0)
+    pairs = flatnonzero(n_stored != 0)
     node = pairs - pairs // n_nodes * n_nodes
-    has_zeros = where(gather(n_stored, pairs) < gather(nodes.sizes, node))
+    has_zeros = flatnonzero(gather(n_stored, pairs) < gather(nodes.sizes, node))
     with_zeros = gather(pairs, has_zeros)
 
     # Each pair that has zeros gets one stand-in entry for them, of any kind.
@@ -108,7 +108,7 @@ def _search_sorted(
     rest = gather(gather(scorer.totals, node, 1) - stored, has_zeros, 1)
     stand_in = np.full(len(n_stored), -1)
     stand_in[with_zeros] = gather(zero_code, with_zeros)
-    zeros = where(code == gather(stand_in, pair))
+    zeros = flatnonzero(code == gather(stand_in, pair))
     for word_sums, word_rest in zip(sums, rest, strict=True):
         word_sums[zeros] += word_rest
     search_ordered(block, pair, code, sums)

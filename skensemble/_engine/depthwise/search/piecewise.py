@@ -9,13 +9,13 @@ from skensemble._engine import memory
 from skensemble._engine.core.segments import (
     Array,
     first_of_each,
+    flatnonzero,
     gather,
     owners,
     ranges,
     segment_cumsum,
     sizes_of,
     starts_of,
-    where,
 )
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.cuts import CutList
@@ -34,7 +34,7 @@ class UnsummedRuns(Runs):
     @classmethod
     def of_rows(cls, block: Block, codes: Array, source: Array, is_end: Array) -> "UnsummedRuns":
         """Group sorted (slots, rows), given the last row of each run."""
-        ends = where(is_end)
+        ends = flatnonzero(is_end)
         first = np.append(0, ends[:-1] + 1)
         places = np.array([first, sizes_of(first, codes.size)])
         runs = Runs.of(block.pairs_at(ends)[0], gather(codes, ends), places)

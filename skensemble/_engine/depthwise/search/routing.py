@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from skensemble._engine import memory
-from skensemble._engine.core.segments import Array, gather, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.counting import search_counted
@@ -46,12 +46,12 @@ def search_block(block: Block, reader: Reader, features: Features) -> None:
     if memory.is_bulky(len(block.scorer.totals), n_rows) and block.scorer.only_word() is None:
         routes[routes == _COUNTED] = _SORTED  # counting would hold all words of all rows
     if (monotonic := block.round.rules.monotonic) is not None and is_large:
-        # Checking constraints is dear, so the slots without any are kept apart.
+        # Checking constraints is expensive, so the slots without any are kept apart.
         routes += len(_ROUTES) * gather(monotonic, block.features).any(axis=1)
     for group in set(routes.tolist()):
         route = group % len(_ROUTES)
         for part in _parts(
-            block, where(routes == group), at_once * (3 if route == _UNUSUAL else 1)
+            block, flatnonzero(routes == group), at_once * (3 if route == _UNUSUAL else 1)
         ):
             _ROUTES[route](part, reader.read(part.columns, nodes))
 

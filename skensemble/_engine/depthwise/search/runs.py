@@ -15,13 +15,13 @@ from skensemble._engine.core.segments import (
     Array,
     SegmentSorter,
     first_of_each,
+    flatnonzero,
     gather,
     owners,
     ranges,
     segment_cumsum,
     sizes_of,
     starts_of,
-    where,
 )
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.categories import level_effects
@@ -60,7 +60,7 @@ class Runs:
     def select(self, is_wanted: Array) -> "Runs":
         if is_wanted.all():
             return self
-        pairs = where(is_wanted)
+        pairs = flatnonzero(is_wanted)
         return self.take(pairs, ranges(self.starts[pairs], self.lengths[pairs]))
 
     def missing_first(self, is_moved: Array) -> "Runs":
@@ -109,7 +109,7 @@ def search_ordered(block: Block, pair: Array, codes: Array, sums: Array) -> None
         return
     # Only ascending cuts are left, which spares the general bookkeeping.
     is_inner = pair[1:] == pair[:-1]
-    after, lasts = where(is_inner), where(~is_inner)
+    after, lasts = flatnonzero(is_inner), flatnonzero(~is_inner)
     if len(after):
         finished = gather(pair, lasts)
         finished -= finished // n_nodes * n_nodes

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from skensemble._engine import memory
-from skensemble._engine.core.segments import Array, gather, segment_cumsum, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, segment_cumsum
 from skensemble._engine.criteria.many_classes import RunningScorer
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
@@ -121,11 +121,11 @@ def _search_ascending(
     block: Block, codes: Array, left: Array, is_cut: Array, missing_left: bool = False
 ) -> None:
     nodes, n_cuts = block.nodes, np.count_nonzero(is_cut)
-    if n_cuts > tuning.GRID_SHARE[block.scorer.is_dear] * is_cut.size:
+    if n_cuts > tuning.GRID_SHARE[block.scorer.is_expensive] * is_cut.size:
         cuts: Cuts = CutGrid(left, is_cut, nodes.sizes, nodes.starts)
         search_thresholds(block, cuts, codes, None, missing_left)
     elif n_cuts:
-        places = where(is_cut)
+        places = flatnonzero(is_cut)
         left = gather(left.reshape(len(left), -1), places, 1)
         cuts = CutList(left, block.pairs_at(places)[0], len(nodes.sizes))
         search_thresholds(block, cuts, codes, places, missing_left)
@@ -179,7 +179,7 @@ def _sort_rows(block: Block, codes: Array, code_bits: int) -> tuple[Array, Array
 
 
 def _runs(block: Block, codes: Array, cumulative: Array, is_end: Array) -> Runs:
-    ends = where(is_end)
+    ends = flatnonzero(is_end)
     through = gather(cumulative.reshape(len(cumulative), -1), ends, axis=1)
     sums = np.empty_like(through)
     np.subtract(through[:, 1:], through[:, :-1], out=sums[:, 1:])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skensemble._engine.core.frontier import Nodes, Selection
-from skensemble._engine.core.segments import Array, gather, owners, ranges, where
+from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges
 from skensemble._engine.encoding.columns import SparseColumns
 
 
@@ -42,7 +42,7 @@ class SparseReader:
             return self._scan_rows(wanted, nodes, np.arange(len(nodes.entries)))
         found = self._scan_columns(wanted, nodes, counts * ~by_row)
         if by_row.any():
-            small = where(by_row)
+            small = flatnonzero(by_row)
             positions = ranges(nodes.starts[small], nodes.sizes[small])
             more = self._scan_rows(wanted, nodes, positions)
             pair, row, code = (np.concatenate(parts) for parts in zip(found, more, strict=True))
@@ -54,7 +54,9 @@ class SparseReader:
     ) -> tuple[Array, Array, Array]:
         n_nodes, stored = len(nodes.sizes), self.columns.by_column
         position, first = self._positions(nodes)
-        pairs = where(counts.T != 0)  # node by node, so that one tree's positions stay in cache
+        pairs = flatnonzero(
+            counts.T != 0
+        )  # node by node, so that one tree's positions stay in cache
         node, a_node = pairs // len(wanted), counts.sum(axis=0)
         sizes = gather(counts.T, pairs)
         entry = ranges(gather(stored.indptr, gather(wanted.T, pairs)), sizes)
@@ -62,7 +64,7 @@ class SparseReader:
         rows += gather(stored.indices, entry)
         place = gather(position, rows)
         place -= first.astype(np.int32).repeat(a_node)
-        hits = where(place.view(np.uint32) < nodes.sizes.astype(np.uint32).repeat(a_node))
+        hits = flatnonzero(place.view(np.uint32) < nodes.sizes.astype(np.uint32).repeat(a_node))
         owner = gather(np.arange(len(pairs), dtype=np.int32).repeat(sizes), hits).astype(np.intp)
         pair = gather((pairs - node * len(wanted)) * n_nodes + node, owner)
         row = gather(gather(nodes.starts, node), owner) + gather(place, hits)
@@ -90,12 +92,12 @@ class SparseReader:
         entry = ranges(first, counts)
         column = gather(stored.indices, entry)
         if n_slots == 1:
-            hits = where(column == gather(wanted, node).repeat(counts))
+            hits = flatnonzero(column == gather(wanted, node).repeat(counts))
         else:
             slots = np.zeros((n_nodes, self.columns.n_features), np.min_scalar_type(n_slots))
             slots[np.arange(n_nodes), wanted] = np.arange(1, n_slots + 1)[:, None]
             slot = gather(slots, (node * self.columns.n_features).repeat(counts) + column)
-            hits = where(slot != 0)
+            hits = flatnonzero(slot != 0)
         row = gather(np.arange(len(counts), dtype=np.int32).repeat(counts), hits)
         pair = gather(node, row)
         if n_slots > 1:

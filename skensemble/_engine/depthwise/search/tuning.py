@@ -10,7 +10,7 @@ CELLS_A_ROW = 0.5
 CELLS_AN_ENTRY = 4
 # With at most this share of a column off its usual code, the rest is not worth summing.
 MOSTLY_ZERO = 0.3
-# With a smaller share of real cuts, listing them beats scoring the grid; by `Scorer.is_dear`.
+# With a smaller share of real cuts, listing them beats scoring the grid; by `Scorer.is_expensive`.
 GRID_SHARE = {False: 0.3, True: 0.75}
 # Screening pays from this many cuts in a block, and this many more for each of its nodes.
 SCREENED_FROM, SCREENED_A_NODE = 8000, 20
