@@ -120,6 +120,15 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
 
     Parameters
     ----------
+    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
+        The impurity that splits reduce. "log_loss" is another name for "entropy", and
+        "misclassification" is the share of a node outside its largest class.
+        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
+
+    splitter : {'best', 'random'}, default='best'
+        Whether each candidate feature offers its best threshold, or one drawn at
+        random.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -134,6 +143,14 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=None
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -141,24 +158,6 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
-        The impurity that splits reduce. "log_loss" is another name for "entropy", and
-        "misclassification" is the share of a node outside its largest class.
-        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=None
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
 
     ccp_alpha : float >= 0.0, default=0.0
         The price of a leaf in cost-complexity pruning: branches that lower the impurity
@@ -169,9 +168,10 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         fall, and 0 if it is free. For two classes the prediction is the second class's
         probability. More classes, and several outputs, cannot be constrained.
 
-    splitter : {'best', 'random'}, default='best'
-        Whether each candidate feature offers its best threshold, or one drawn at
-        random.
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     class_weight : dict or list or {'balanced'} or None, default=None
         A factor on the sample weights of each class, as `{label: weight}`, or a list
@@ -200,23 +200,23 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    max_features_ : int
-        The count that `max_features` came to.
-
     n_outputs_ : int
         The number of columns of y.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the impurity that the splits remove.
-
-    tree_ : Tree
-        The nodes as read-only arrays, in scikit-learn's layout.
 
     classes_ : ndarray of shape (n_classes,), or a list with one for each output
         The labels, sorted.
 
     n_classes_ : int or ndarray of shape (n_outputs,)
         The number of classes.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the splits remove.
+
+    max_features_ : int
+        The count that `max_features` came to.
+
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout.
 
     Examples
     --------
@@ -260,6 +260,14 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
 
     Parameters
     ----------
+    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
+        The loss that splits reduce. Leaves predict the median under "absolute_error"
+        and the mean otherwise. "poisson" needs targets that are not negative.
+
+    splitter : {'best', 'random'}, default='best'
+        Whether each candidate feature offers its best threshold, or one drawn at
+        random.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -274,6 +282,14 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=None
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -281,23 +297,6 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
-        The loss that splits reduce. Leaves predict the median under "absolute_error"
-        and the mean otherwise. "poisson" needs targets that are not negative.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=None
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
 
     ccp_alpha : float >= 0.0, default=0.0
         The price of a leaf in cost-complexity pruning: branches that lower the impurity
@@ -308,9 +307,10 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         fall, and 0 if it is free. For two classes the prediction is the second class's
         probability. More classes, and several outputs, cannot be constrained.
 
-    splitter : {'best', 'random'}, default='best'
-        Whether each candidate feature offers its best threshold, or one drawn at
-        random.
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     Attributes
     ----------
@@ -335,14 +335,14 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    max_features_ : int
-        The count that `max_features` came to.
-
     n_outputs_ : int
         The number of columns of y.
 
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the impurity that the splits remove.
+
+    max_features_ : int
+        The count that `max_features` came to.
 
     tree_ : Tree
         The nodes as read-only arrays, in scikit-learn's layout.
@@ -372,6 +372,15 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 
     Parameters
     ----------
+    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
+        The impurity that splits reduce. "log_loss" is another name for "entropy", and
+        "misclassification" is the share of a node outside its largest class.
+        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
+
+    splitter : {'best', 'random'}, default='random'
+        Whether each candidate feature offers its best threshold, or one drawn at
+        random.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -386,6 +395,14 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default='sqrt'
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -393,24 +410,6 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
-        The impurity that splits reduce. "log_loss" is another name for "entropy", and
-        "misclassification" is the share of a node outside its largest class.
-        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default='sqrt'
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
 
     ccp_alpha : float >= 0.0, default=0.0
         The price of a leaf in cost-complexity pruning: branches that lower the impurity
@@ -421,9 +420,10 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         fall, and 0 if it is free. For two classes the prediction is the second class's
         probability. More classes, and several outputs, cannot be constrained.
 
-    splitter : {'best', 'random'}, default='random'
-        Whether each candidate feature offers its best threshold, or one drawn at
-        random.
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     class_weight : dict or list or {'balanced'} or None, default=None
         A factor on the sample weights of each class, as `{label: weight}`, or a list
@@ -452,23 +452,23 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    max_features_ : int
-        The count that `max_features` came to.
-
     n_outputs_ : int
         The number of columns of y.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the impurity that the splits remove.
-
-    tree_ : Tree
-        The nodes as read-only arrays, in scikit-learn's layout.
 
     classes_ : ndarray of shape (n_classes,), or a list with one for each output
         The labels, sorted.
 
     n_classes_ : int or ndarray of shape (n_outputs,)
         The number of classes.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the splits remove.
+
+    max_features_ : int
+        The count that `max_features` came to.
+
+    tree_ : Tree
+        The nodes as read-only arrays, in scikit-learn's layout.
 
     Examples
     --------
@@ -490,6 +490,14 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
 
     Parameters
     ----------
+    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
+        The loss that splits reduce. Leaves predict the median under "absolute_error"
+        and the mean otherwise. "poisson" needs targets that are not negative.
+
+    splitter : {'best', 'random'}, default='random'
+        Whether each candidate feature offers its best threshold, or one drawn at
+        random.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -504,6 +512,14 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -511,23 +527,6 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
-        The loss that splits reduce. Leaves predict the median under "absolute_error"
-        and the mean otherwise. "poisson" needs targets that are not negative.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
 
     ccp_alpha : float >= 0.0, default=0.0
         The price of a leaf in cost-complexity pruning: branches that lower the impurity
@@ -538,9 +537,10 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         fall, and 0 if it is free. For two classes the prediction is the second class's
         probability. More classes, and several outputs, cannot be constrained.
 
-    splitter : {'best', 'random'}, default='random'
-        Whether each candidate feature offers its best threshold, or one drawn at
-        random.
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     Attributes
     ----------
@@ -565,14 +565,14 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    max_features_ : int
-        The count that `max_features` came to.
-
     n_outputs_ : int
         The number of columns of y.
 
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the impurity that the splits remove.
+
+    max_features_ : int
+        The count that `max_features` came to.
 
     tree_ : Tree
         The nodes as read-only arrays, in scikit-learn's layout.

@@ -80,7 +80,7 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
         Nodes with fewer rows than this become leaves. A float is a share of the
         training rows, rounded up.
 
-    min_samples_leaf : int >= 1 or float in (0, 1) or None, default=None
+    min_samples_leaf : int >= 1 or float in (0.0, 1.0) or None, default=None
         The fewest rows in a leaf, as a count or as a share. None asks for three rows
         for each coefficient, and at least ten.
 
@@ -95,20 +95,16 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
 
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
 
     alpha : float >= 1e-12, default=0.0001
         The ridge penalty. Each leaf minimizes its mean squared error plus `alpha` times
         the sum of its squared slopes, on features that were standardized over its own
         rows.
 
-    significance : float in (0, 1], default=0.05
+    significance : float in (0.0, 1.0], default=0.05
         A node is split only if two regressions beat one in an F test at this level,
         corrected for the number of cuts tried. 1 takes any split that lowers the error.
 
@@ -120,9 +116,13 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
         The positions or names of the numeric columns that the leaves regress on; at
         most 512. None takes them all. Splits may use any column.
 
-    ccp_alpha : float >= 0.0, default=0.0
-        The price of a leaf in cost-complexity pruning: branches that lower the impurity
-        by less than this for each leaf they add are cut. Zero prunes nothing.
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
 
     Attributes
     ----------
@@ -147,14 +147,14 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    max_features_ : int
-        The count that `max_features` came to.
-
     n_outputs_ : int
         The number of columns of y.
 
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the error that the splits remove. Slopes do not count.
+
+    max_features_ : int
+        The count that `max_features` came to.
 
     tree_ : Tree
         The nodes as read-only arrays, in scikit-learn's layout. `value` holds their

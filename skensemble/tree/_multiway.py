@@ -125,20 +125,20 @@ class MultiwayTreeClassifier(ClassifierMixin, BaseTree):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    max_features_ : int
-        The count that `max_features` came to.
-
     n_outputs_ : int
         The number of columns of y.
-
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each feature's share of the impurity that the tests remove.
 
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
 
     n_classes_ : int
         The number of classes.
+
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the impurity that the tests remove.
+
+    max_features_ : int
+        The count that `max_features` came to.
 
     Examples
     --------

@@ -71,6 +71,12 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+
+    n_classes_ : int
+        The number of classes.
+
     estimator_ : estimator
         The model that the members are clones of.
 
@@ -85,12 +91,6 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
 
     feature_importances_ : ndarray of shape (n_features_in_,)
         The weighted mean of the members' importances, if they have any.
-
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-
-    n_classes_ : int
-        The number of classes.
 
     Examples
     --------

@@ -89,6 +89,12 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted. The members know them by their positions.
+
+    n_classes_ : int
+        The number of classes.
+
     estimator_ : estimator
         The model that the members are clones of.
 
@@ -109,12 +115,6 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
         bag.
-
-    n_classes_ : int
-        The number of classes.
-
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted. The members know them by their positions.
 
     Examples
     --------

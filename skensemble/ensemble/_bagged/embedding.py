@@ -59,17 +59,15 @@ class RandomTreesEmbedding(TransformerMixin, MultiOutputMixin, BaseEnsemble):
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
 
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
+    sparse_output : bool, default=True
+        Whether `transform` returns a sparse matrix.
 
     n_jobs : int or None, default=None
         The number of joblib workers; -1 means one for each core. None means one, or
         what `joblib.parallel_config` says. Results do not depend on it.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
 
     verbose : int, default=0
         Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
@@ -78,8 +76,10 @@ class RandomTreesEmbedding(TransformerMixin, MultiOutputMixin, BaseEnsemble):
     warm_start : bool, default=False
         Whether another call of `fit` keeps the fitted members and adds to them.
 
-    sparse_output : bool, default=True
-        Whether `transform` returns a sparse matrix.
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     Attributes
     ----------

@@ -21,6 +21,11 @@ class RandomForestClassifier(ForestClassifier):
     n_estimators : int >= 1, default=100
         The number of trees.
 
+    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
+        The impurity that splits reduce. "log_loss" is another name for "entropy", and
+        "misclassification" is the share of a node outside its largest class.
+        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -35,6 +40,11 @@ class RandomForestClassifier(ForestClassifier):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default='sqrt'
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -42,44 +52,6 @@ class RandomForestClassifier(ForestClassifier):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    n_jobs : int or None, default=None
-        The number of joblib workers; -1 means one for each core. None means one, or
-        what `joblib.parallel_config` says. Results do not depend on it.
-
-    verbose : int, default=0
-        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
-        installed, and as plain lines otherwise.
-
-    warm_start : bool, default=False
-        Whether another call of `fit` keeps the fitted members and adds to them.
-
-    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
-        The impurity that splits reduce. "log_loss" is another name for "entropy", and
-        "misclassification" is the share of a node outside its largest class.
-        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default='sqrt'
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
-
-    ccp_alpha : float >= 0.0, default=0.0
-        The price of a leaf in cost-complexity pruning: branches that lower the impurity
-        by less than this for each leaf they add are cut. Zero prunes nothing.
-
-    monotonic_cst : array-like or None, default=None
-        For each feature, 1 if the prediction may only rise with it, -1 if it may only
-        fall, and 0 if it is free. For two classes the prediction is the second class's
-        probability. More classes, and several outputs, cannot be constrained.
 
     bootstrap : bool, default=True
         Whether each tree gets its own draw of the rows, with replacement and with the
@@ -90,10 +62,38 @@ class RandomForestClassifier(ForestClassifier):
         Whether to score each training row with the members that did not draw it. A
         function `metric(y_true, y_pred)` replaces accuracy or R².
 
+    n_jobs : int or None, default=None
+        The number of joblib workers; -1 means one for each core. None means one, or
+        what `joblib.parallel_config` says. Results do not depend on it.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    verbose : int, default=0
+        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
+        installed, and as plain lines otherwise.
+
+    warm_start : bool, default=False
+        Whether another call of `fit` keeps the fitted members and adds to them.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
         None draws as many as there are rows.
+
+    monotonic_cst : array-like or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes the prediction is the second class's
+        probability. More classes, and several outputs, cannot be constrained.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     max_bins : int >= 2 or None, default=None
         None tries every threshold. Otherwise a numeric feature with more distinct
@@ -136,6 +136,12 @@ class RandomForestClassifier(ForestClassifier):
     n_outputs_ : int
         The number of columns of y.
 
+    classes_ : ndarray of shape (n_classes,), or a list with one for each output
+        The labels, sorted. The trees know them by their positions.
+
+    n_classes_ : int or list of int
+        The number of classes.
+
     estimator_ : DecisionTreeClassifier
         An unfitted tree with the forest's parameters.
 
@@ -157,12 +163,6 @@ class RandomForestClassifier(ForestClassifier):
     oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
         bag.
-
-    classes_ : ndarray of shape (n_classes,), or a list with one for each output
-        The labels, sorted. The trees know them by their positions.
-
-    n_classes_ : int or list of int
-        The number of classes.
 
     Examples
     --------
@@ -186,6 +186,10 @@ class RandomForestRegressor(ForestRegressor):
     n_estimators : int >= 1, default=100
         The number of trees.
 
+    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
+        The loss that splits reduce. Leaves predict the median under "absolute_error"
+        and the mean otherwise. "poisson" needs targets that are not negative.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -200,6 +204,11 @@ class RandomForestRegressor(ForestRegressor):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -207,43 +216,6 @@ class RandomForestRegressor(ForestRegressor):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    n_jobs : int or None, default=None
-        The number of joblib workers; -1 means one for each core. None means one, or
-        what `joblib.parallel_config` says. Results do not depend on it.
-
-    verbose : int, default=0
-        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
-        installed, and as plain lines otherwise.
-
-    warm_start : bool, default=False
-        Whether another call of `fit` keeps the fitted members and adds to them.
-
-    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
-        The loss that splits reduce. Leaves predict the median under "absolute_error"
-        and the mean otherwise. "poisson" needs targets that are not negative.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
-
-    ccp_alpha : float >= 0.0, default=0.0
-        The price of a leaf in cost-complexity pruning: branches that lower the impurity
-        by less than this for each leaf they add are cut. Zero prunes nothing.
-
-    monotonic_cst : array-like or None, default=None
-        For each feature, 1 if the prediction may only rise with it, -1 if it may only
-        fall, and 0 if it is free. For two classes the prediction is the second class's
-        probability. More classes, and several outputs, cannot be constrained.
 
     bootstrap : bool, default=True
         Whether each tree gets its own draw of the rows, with replacement and with the
@@ -254,10 +226,38 @@ class RandomForestRegressor(ForestRegressor):
         Whether to score each training row with the members that did not draw it. A
         function `metric(y_true, y_pred)` replaces accuracy or R².
 
+    n_jobs : int or None, default=None
+        The number of joblib workers; -1 means one for each core. None means one, or
+        what `joblib.parallel_config` says. Results do not depend on it.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    verbose : int, default=0
+        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
+        installed, and as plain lines otherwise.
+
+    warm_start : bool, default=False
+        Whether another call of `fit` keeps the fitted members and adds to them.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
         None draws as many as there are rows.
+
+    monotonic_cst : array-like or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes the prediction is the second class's
+        probability. More classes, and several outputs, cannot be constrained.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     max_bins : int >= 2 or None, default=None
         None tries every threshold. Otherwise a numeric feature with more distinct
@@ -336,6 +336,11 @@ class ExtraTreesClassifier(ForestClassifier):
     n_estimators : int >= 1, default=100
         The number of trees.
 
+    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
+        The impurity that splits reduce. "log_loss" is another name for "entropy", and
+        "misclassification" is the share of a node outside its largest class.
+        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -350,6 +355,11 @@ class ExtraTreesClassifier(ForestClassifier):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default='sqrt'
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -357,44 +367,6 @@ class ExtraTreesClassifier(ForestClassifier):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    n_jobs : int or None, default=None
-        The number of joblib workers; -1 means one for each core. None means one, or
-        what `joblib.parallel_config` says. Results do not depend on it.
-
-    verbose : int, default=0
-        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
-        installed, and as plain lines otherwise.
-
-    warm_start : bool, default=False
-        Whether another call of `fit` keeps the fitted members and adds to them.
-
-    criterion : {'entropy', 'gain_ratio', 'gini', 'log_loss', 'misclassification'}, default='gini'
-        The impurity that splits reduce. "log_loss" is another name for "entropy", and
-        "misclassification" is the share of a node outside its largest class.
-        "gain_ratio" divides the gain in entropy by the entropy of the split itself.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default='sqrt'
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
-
-    ccp_alpha : float >= 0.0, default=0.0
-        The price of a leaf in cost-complexity pruning: branches that lower the impurity
-        by less than this for each leaf they add are cut. Zero prunes nothing.
-
-    monotonic_cst : array-like or None, default=None
-        For each feature, 1 if the prediction may only rise with it, -1 if it may only
-        fall, and 0 if it is free. For two classes the prediction is the second class's
-        probability. More classes, and several outputs, cannot be constrained.
 
     bootstrap : bool, default=False
         Whether each tree gets its own draw of the rows, with replacement and with the
@@ -405,10 +377,38 @@ class ExtraTreesClassifier(ForestClassifier):
         Whether to score each training row with the members that did not draw it. A
         function `metric(y_true, y_pred)` replaces accuracy or R².
 
+    n_jobs : int or None, default=None
+        The number of joblib workers; -1 means one for each core. None means one, or
+        what `joblib.parallel_config` says. Results do not depend on it.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    verbose : int, default=0
+        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
+        installed, and as plain lines otherwise.
+
+    warm_start : bool, default=False
+        Whether another call of `fit` keeps the fitted members and adds to them.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
         None draws as many as there are rows.
+
+    monotonic_cst : array-like or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes the prediction is the second class's
+        probability. More classes, and several outputs, cannot be constrained.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     max_bins : int >= 2 or None, default=None
         None tries every threshold. Otherwise a numeric feature with more distinct
@@ -451,6 +451,12 @@ class ExtraTreesClassifier(ForestClassifier):
     n_outputs_ : int
         The number of columns of y.
 
+    classes_ : ndarray of shape (n_classes,), or a list with one for each output
+        The labels, sorted. The trees know them by their positions.
+
+    n_classes_ : int or list of int
+        The number of classes.
+
     estimator_ : DecisionTreeClassifier
         An unfitted tree with the forest's parameters.
 
@@ -472,12 +478,6 @@ class ExtraTreesClassifier(ForestClassifier):
     oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
         bag.
-
-    classes_ : ndarray of shape (n_classes,), or a list with one for each output
-        The labels, sorted. The trees know them by their positions.
-
-    n_classes_ : int or list of int
-        The number of classes.
 
     Examples
     --------
@@ -505,6 +505,10 @@ class ExtraTreesRegressor(ForestRegressor):
     n_estimators : int >= 1, default=100
         The number of trees.
 
+    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
+        The loss that splits reduce. Leaves predict the median under "absolute_error"
+        and the mean otherwise. "poisson" needs targets that are not negative.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -519,6 +523,11 @@ class ExtraTreesRegressor(ForestRegressor):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -526,43 +535,6 @@ class ExtraTreesRegressor(ForestRegressor):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    n_jobs : int or None, default=None
-        The number of joblib workers; -1 means one for each core. None means one, or
-        what `joblib.parallel_config` says. Results do not depend on it.
-
-    verbose : int, default=0
-        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
-        installed, and as plain lines otherwise.
-
-    warm_start : bool, default=False
-        Whether another call of `fit` keeps the fitted members and adds to them.
-
-    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
-        The loss that splits reduce. Leaves predict the median under "absolute_error"
-        and the mean otherwise. "poisson" needs targets that are not negative.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
-
-    ccp_alpha : float >= 0.0, default=0.0
-        The price of a leaf in cost-complexity pruning: branches that lower the impurity
-        by less than this for each leaf they add are cut. Zero prunes nothing.
-
-    monotonic_cst : array-like or None, default=None
-        For each feature, 1 if the prediction may only rise with it, -1 if it may only
-        fall, and 0 if it is free. For two classes the prediction is the second class's
-        probability. More classes, and several outputs, cannot be constrained.
 
     bootstrap : bool, default=False
         Whether each tree gets its own draw of the rows, with replacement and with the
@@ -573,10 +545,38 @@ class ExtraTreesRegressor(ForestRegressor):
         Whether to score each training row with the members that did not draw it. A
         function `metric(y_true, y_pred)` replaces accuracy or R².
 
+    n_jobs : int or None, default=None
+        The number of joblib workers; -1 means one for each core. None means one, or
+        what `joblib.parallel_config` says. Results do not depend on it.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    verbose : int, default=0
+        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
+        installed, and as plain lines otherwise.
+
+    warm_start : bool, default=False
+        Whether another call of `fit` keeps the fitted members and adds to them.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
         None draws as many as there are rows.
+
+    monotonic_cst : array-like or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes the prediction is the second class's
+        probability. More classes, and several outputs, cannot be constrained.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     max_bins : int >= 2 or None, default=None
         None tries every threshold. Otherwise a numeric feature with more distinct

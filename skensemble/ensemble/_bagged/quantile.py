@@ -89,6 +89,10 @@ class QuantileForestRegressor(ForestRegressor):
     n_estimators : int >= 1, default=100
         The number of trees.
 
+    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
+        The loss that splits reduce. Leaves predict the median under "absolute_error"
+        and the mean otherwise. "poisson" needs targets that are not negative.
+
     max_depth : int >= 1 or None, default=None
         The most splits between the root and a leaf. None sets no limit.
 
@@ -103,6 +107,11 @@ class QuantileForestRegressor(ForestRegressor):
     min_weight_fraction_leaf : float in [0.0, 0.5], default=0.0
         A split must leave this share of the total sample weight on each side.
 
+    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
+        How many features are drawn as candidates at each node: a count, a share, a
+        function of the number of features, or None for all. More are drawn if those are
+        constant in the node.
+
     max_leaf_nodes : int >= 2 or None, default=None
         Grow the tree best split first, and stop at this many leaves. None sets no
         limit.
@@ -110,42 +119,6 @@ class QuantileForestRegressor(ForestRegressor):
     min_impurity_decrease : float >= 0.0, default=0.0
         A split must lower the impurity by this much, after scaling by the node's share
         of the total weight.
-
-    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
-        The columns that are split by subsets of their levels, as positions, names or a
-        boolean mask. "from_dtype" takes the categorical and text columns of a data
-        frame, and None takes no column.
-
-    random_state : int, RandomState instance or None, default=None
-        The source of all random draws. An integer gives the same model at every fit.
-
-    n_jobs : int or None, default=None
-        The number of joblib workers; -1 means one for each core. None means one, or
-        what `joblib.parallel_config` says. Results do not depend on it.
-
-    verbose : int, default=0
-        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
-        installed, and as plain lines otherwise.
-
-    warm_start : bool, default=False
-        Whether `fit` keeps the trees and adds more. The leaves of all trees then hold
-        the targets of the latest fit.
-
-    criterion : {'absolute_error', 'poisson', 'squared_error'}, default='squared_error'
-        The loss that splits reduce. Leaves predict the median under "absolute_error"
-        and the mean otherwise. "poisson" needs targets that are not negative.
-
-    max_features : int >= 1 or float in (0.0, 1.0] or {'log2', 'sqrt'} or None, default=1.0
-        How many features are drawn as candidates at each node: a count, a share, a
-        function of the number of features, or None for all. More are drawn if those are
-        constant in the node.
-
-    ccp_alpha : float >= 0.0, default=0.0
-        The price of a leaf in cost-complexity pruning: branches that lower the impurity
-        by less than this for each leaf they add are cut. Zero prunes nothing.
-
-    monotonic_cst : None, default=None
-        Not available: the trees' constraints do not bind quantiles.
 
     bootstrap : bool, default=True
         Whether each tree gets its own draw of the rows, with replacement and with the
@@ -156,10 +129,37 @@ class QuantileForestRegressor(ForestRegressor):
         Whether to score each training row with the members that did not draw it. A
         function `metric(y_true, y_pred)` replaces accuracy or R².
 
+    n_jobs : int or None, default=None
+        The number of joblib workers; -1 means one for each core. None means one, or
+        what `joblib.parallel_config` says. Results do not depend on it.
+
+    random_state : int, RandomState instance or None, default=None
+        The source of all random draws. An integer gives the same model at every fit.
+
+    verbose : int, default=0
+        Above zero, `fit` shows its progress and the time left: as a bar if tqdm is
+        installed, and as plain lines otherwise.
+
+    warm_start : bool, default=False
+        Whether `fit` keeps the trees and adds more. The leaves of all trees then hold
+        the targets of the latest fit.
+
+    ccp_alpha : float >= 0.0, default=0.0
+        The price of a leaf in cost-complexity pruning: branches that lower the impurity
+        by less than this for each leaf they add are cut. Zero prunes nothing.
+
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
         None draws as many as there are rows.
+
+    monotonic_cst : None, default=None
+        Not available: the trees' constraints do not bind quantiles.
+
+    categorical_features : array-like or {'from_dtype'} or None, default='from_dtype'
+        The columns that are split by subsets of their levels, as positions, names or a
+        boolean mask. "from_dtype" takes the categorical and text columns of a data
+        frame, and None takes no column.
 
     max_bins : int >= 2 or None, default=None
         None tries every threshold. Otherwise a numeric feature with more distinct

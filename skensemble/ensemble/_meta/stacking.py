@@ -76,6 +76,9 @@ class StackingClassifier(ClassifierMixin, BaseStacking):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X had any.
 
+    classes_ : ndarray of shape (n_classes,), or a list of them for a multilabel target
+        The labels, sorted.
+
     estimators_ : list of estimators
         The members, fitted on all rows, without dropped ones.
 
@@ -90,9 +93,6 @@ class StackingClassifier(ClassifierMixin, BaseStacking):
 
     stack_method_ : list of str
         The method that is called on each of `estimators_`.
-
-    classes_ : ndarray of shape (n_classes,), or a list of them for a multilabel target
-        The labels, sorted.
 
     Examples
     --------

@@ -121,8 +121,8 @@ class VotingClassifier(ClassifierMixin, _Voting):
         each one vote.
 
     weights : array-like or None, default=None
-        The say of each entry of `estimators`, dropped ones included. None gives all the
-        same.
+        The weight of each entry of `estimators`, dropped ones included. None weights
+        all alike.
 
     n_jobs : int or None, default=None
         The number of joblib workers; -1 means one for each core. None means one, or
@@ -144,14 +144,14 @@ class VotingClassifier(ClassifierMixin, _Voting):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X had any.
 
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+
     estimators_ : list of estimators
         The members, fitted on all rows, without dropped ones.
 
     named_estimators_ : Bunch
         The fitted members, or "drop", by name.
-
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
 
     le_ : LabelEncoder
         Converts between labels and what the members predict.
@@ -254,8 +254,8 @@ class VotingRegressor(RegressorMixin, _Voting):
         out, and `set_params(name__parameter=value)` tunes it.
 
     weights : array-like or None, default=None
-        The say of each entry of `estimators`, dropped ones included. None gives all the
-        same.
+        The weight of each entry of `estimators`, dropped ones included. None weights
+        all alike.
 
     n_jobs : int or None, default=None
         The number of joblib workers; -1 means one for each core. None means one, or
