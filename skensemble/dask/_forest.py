@@ -82,6 +82,10 @@ def fit_forest(
     -------
     forest : estimator
         A fitted copy of `estimator`, which needs Dask no more.
+
+    See Also
+    --------
+    skensemble.RandomForestClassifier : Its own `fit` serves data that fit in memory.
     """
     forest: Any = _checked_copy(estimator)
     budget = _read_budget(memory_budget)

@@ -47,6 +47,14 @@ def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
         If X and y are not the training data, or if weights have kept so many rows in every bag
         that the estimate would be biased.
 
+    See Also
+    --------
+    OOBCurveDisplay : Draws the curve.
+
+    References
+    ----------
+    .. [1] L. Breiman, "Random Forests", Machine Learning 45, 5-32, 2001.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -147,6 +155,10 @@ class OOBCurveDisplay:
         The axes that hold it.
     figure_ : matplotlib Figure
         The figure that holds those.
+
+    See Also
+    --------
+    oob_curve : Computes the scores that are drawn.
 
     Examples
     --------

@@ -70,6 +70,15 @@ def oob_permutation_importance(
         If X and y are not the training data, or if weights have kept so many rows in every bag
         that the estimate would be biased.
 
+    See Also
+    --------
+    sklearn.inspection.permutation_importance : Permutes the columns of held-out rows.
+    shap_values : What each feature adds to each prediction.
+
+    References
+    ----------
+    .. [1] L. Breiman, "Random Forests", Machine Learning 45, 5-32, 2001.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -25,6 +25,15 @@ def proximity(forest: Any, X: Any, Y: Any = None) -> Any:
         In CSR format. Only the pairs that meet in some leaf are stored; with large leaves that is
         most pairs, so pass X in parts.
 
+    See Also
+    --------
+    skensemble.RandomTreesEmbedding : Codes rows by the leaves that they reach.
+
+    References
+    ----------
+    .. [1] A. Liaw and M. Wiener, "Classification and Regression by randomForest", R News
+       2(3), 18-22, 2002.
+
     Examples
     --------
     >>> from skensemble.ensemble import ExtraTreesClassifier

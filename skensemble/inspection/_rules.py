@@ -93,6 +93,10 @@ def export_rules(
     -------
     str
 
+    See Also
+    --------
+    skensemble.export_text : The tree as indented text.
+
     Examples
     --------
     >>> from skensemble.inspection import export_rules

@@ -46,6 +46,15 @@ def shap_values(model: Any, X: Any) -> Bunch:
         side by side on it. `base_values + values.sum(axis=1)` is the model's output.
         `feature_names` lists the columns.
 
+    See Also
+    --------
+    oob_permutation_importance : How much the score depends on each feature.
+
+    References
+    ----------
+    .. [1] S. Lundberg and others, "From local explanations to global understanding with
+       explainable AI for trees", Nature Machine Intelligence 2, 56-67, 2020.
+
     Examples
     --------
     >>> from skensemble.inspection import shap_values

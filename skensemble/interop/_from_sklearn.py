@@ -58,6 +58,10 @@ def from_sklearn(model: Any) -> Any:
     TypeError
         If `model` is of another class, or of a subclass.
 
+    See Also
+    --------
+    to_sklearn : Converts in the other direction.
+
     Examples
     --------
     >>> from sklearn.tree import DecisionTreeRegressor

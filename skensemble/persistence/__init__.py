@@ -44,6 +44,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ------
     TypeError
         If the model holds something that cannot be saved. The message names it.
+
+    See Also
+    --------
+    load : Reads the file.
     """
     path = os.fspath(path)
     encoder = _FileEncoder()
@@ -88,6 +92,10 @@ def load(
     ValueError
         If the file is cut, damaged, inconsistent, too large or from a newer version, or holds
         a type that is not trusted.
+
+    See Also
+    --------
+    save : Writes the file.
     """
     if isinstance(trusted, str) or not all(isinstance(name, str) for name in trusted):
         raise TypeError(f"trusted must be a list of the names of types, got {trusted!r}.")

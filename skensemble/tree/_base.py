@@ -25,19 +25,65 @@ class BaseTree(TreeEstimator):
         return self.model_.feature_importances()
 
     def get_depth(self) -> int:
-        """Return the largest number of splits between the root and a leaf."""
+        """Return the largest number of splits between the root and a leaf.
+
+        Returns
+        -------
+        depth : int
+            Zero for a tree that is a single leaf.
+        """
         return int(self.model_.trees[0].max_depth)
 
     def get_n_leaves(self) -> np.intp:
-        """Return the number of leaves."""
+        """Return the number of leaves.
+
+        Returns
+        -------
+        n_leaves : int
+            One for a tree without splits.
+        """
         return np.intp(self.model_.trees[0].n_leaves)
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """Return the number of the leaf that each row of X reaches, as the exporters show it."""
+        """Return the number of the leaf that each row of X reaches, as the exporters show it.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        check_input : bool, default=True
+            False lets infinite values through. X is checked in all other ways.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples,)
+            The number of each leaf among the nodes of the tree.
+
+        See Also
+        --------
+        decision_path : All the nodes on the way to the leaf.
+        """
         return self.model_.apply(self._read(X, check_input))[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """Return a sparse (n_samples, n_nodes) matrix with ones at the nodes that a row visits."""
+        """Return the nodes that each row visits.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        check_input : bool, default=True
+            False lets infinite values through. X is checked in all other ways.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            Ones at the nodes from the root to the leaf.
+
+        See Also
+        --------
+        apply : Only the leaves.
+        """
         return public_sparse(self.model_.decision_path(self._read(X, check_input)))
 
 

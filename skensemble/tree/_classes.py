@@ -102,6 +102,15 @@ class BaseDecisionTree(MultiOutputMixin, BaseTree, metaclass=ABCMeta):
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned copy of the tree, and list the steps by which pruning undoes it.
 
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows. Values may be missing.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The labels or values to learn.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. A weight of zero drops the row.
+
         Returns
         -------
         path : Bunch
@@ -218,6 +227,17 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     tree_ : Tree
         The nodes as read-only arrays, in scikit-learn's layout.
 
+    See Also
+    --------
+    DecisionTreeRegressor : The same method for values.
+    RandomForestClassifier : Many such trees, averaged.
+    MultiwayTreeClassifier : A tree with a child for each level of a category.
+
+    References
+    ----------
+    .. [1] L. Breiman, J. Friedman, R. Olshen and C. Stone, "Classification and Regression
+       Trees", Wadsworth, 1984.
+
     Examples
     --------
     >>> from skensemble.tree import DecisionTreeClassifier
@@ -232,19 +252,67 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     class_weight: Any = None
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """Return the label with the most weight in each row's leaf."""
+        """Return the label with the most weight in each row's leaf.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        check_input : bool, default=True
+            False lets infinite values through. X is checked in all other ways.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted labels.
+
+        See Also
+        --------
+        predict_proba : The probability of each class.
+        """
         fractions = self._leaf_values(X, check_input)
         return likeliest(split_outputs(fractions, self.classes_), self.classes_)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> PerOutput:
-        """Return each class's share of the weight in each row's leaf, in the order of `classes_`.
+        """Return each class's share of the weight in each row's leaf.
 
-        With several outputs the result is a list with one array for each.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        check_input : bool, default=True
+            False lets infinite values through. X is checked in all other ways.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes), or a list of them
+            The probabilities, in the order of `classes_`. With several outputs there is one
+            array for each.
+
+        See Also
+        --------
+        predict : The predicted labels.
         """
         return split_outputs(self._leaf_values(X, check_input), self.classes_)
 
     def predict_log_proba(self, X: Any) -> PerOutput:
-        """Return the logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes), or a list of them
+            The natural logarithms of the probabilities, in the order of `classes_`. With
+            several outputs there is one array for each.
+
+        See Also
+        --------
+        predict_proba : The probabilities themselves.
+        """
         return logarithm(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Tags:
@@ -347,6 +415,17 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     tree_ : Tree
         The nodes as read-only arrays, in scikit-learn's layout.
 
+    See Also
+    --------
+    DecisionTreeClassifier : The same method for classes.
+    RandomForestRegressor : Many such trees, averaged.
+    LinearTreeRegressor : A tree with a regression in each leaf.
+
+    References
+    ----------
+    .. [1] L. Breiman, J. Friedman, R. Olshen and C. Stone, "Classification and Regression
+       Trees", Wadsworth, 1984.
+
     Examples
     --------
     >>> from skensemble.tree import DecisionTreeRegressor
@@ -359,7 +438,20 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     _compute_partial_dependence_recursion = partial_dependence_hook
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """Return the value of each row's leaf."""
+        """Return the value of each row's leaf.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        check_input : bool, default=True
+            False lets infinite values through. X is checked in all other ways.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted values.
+        """
         return squeeze_outputs(self._leaf_values(X, check_input))
 
 
@@ -470,6 +562,17 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
     tree_ : Tree
         The nodes as read-only arrays, in scikit-learn's layout.
 
+    See Also
+    --------
+    ExtraTreeRegressor : The same method for values.
+    ExtraTreesClassifier : Many such trees, averaged.
+    DecisionTreeClassifier : A tree that searches for the best thresholds.
+
+    References
+    ----------
+    .. [1] P. Geurts, D. Ernst and L. Wehenkel, "Extremely randomized trees", Machine
+       Learning 63, 3-42, 2006.
+
     Examples
     --------
     >>> from skensemble.tree import ExtraTreeClassifier
@@ -576,6 +679,17 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
 
     tree_ : Tree
         The nodes as read-only arrays, in scikit-learn's layout.
+
+    See Also
+    --------
+    ExtraTreeClassifier : The same method for classes.
+    ExtraTreesRegressor : Many such trees, averaged.
+    DecisionTreeRegressor : A tree that searches for the best thresholds.
+
+    References
+    ----------
+    .. [1] P. Geurts, D. Ernst and L. Wehenkel, "Extremely randomized trees", Machine
+       Learning 63, 3-42, 2006.
 
     Examples
     --------

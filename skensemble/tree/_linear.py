@@ -169,6 +169,15 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
     linear_features_ : ndarray of shape (n_linear_features,)
         The columns that the slopes belong to.
 
+    See Also
+    --------
+    DecisionTreeRegressor : A tree with a constant in each leaf.
+
+    References
+    ----------
+    .. [1] J. R. Quinlan, "Learning with Continuous Classes", Australian Joint Conference on
+       Artificial Intelligence, 343-348, 1992.
+
     Examples
     --------
     >>> import numpy as np
@@ -197,7 +206,22 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree. A row of zero `sample_weight` is dropped."""
+        """Grow the tree, and fit a regression in each leaf.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows. Values may be missing.
+        y : array-like of shape (n_samples,)
+            The values to learn.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. A weight of zero drops the row.
+
+        Returns
+        -------
+        self : object
+            The fitted tree.
+        """
         matrix = self._read_training(X, self.categorical_features)
         y = read_values(y, matrix.shape[0], multi_output=False)
         schema, weight = self.schema_, read_weights(sample_weight, len(y))
@@ -243,7 +267,18 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
         return np.array(columns, np.intp)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the value of each row's leaf's regression."""
+        """Return the value of each row's leaf's regression.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted values.
+        """
         return self._predict(X)[:, 0]
 
     @property

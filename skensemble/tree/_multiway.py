@@ -140,6 +140,16 @@ class MultiwayTreeClassifier(ClassifierMixin, BaseTree):
     max_features_ : int
         The count that `max_features` came to.
 
+    See Also
+    --------
+    DecisionTreeClassifier : A tree whose splits are all binary.
+
+    References
+    ----------
+    .. [1] J. R. Quinlan, "Induction of Decision Trees", Machine Learning 1, 81-106, 1986.
+    .. [2] P.-N. Tan, M. Steinbach and V. Kumar, "Introduction to Data Mining",
+       Addison-Wesley, 2006.
+
     Examples
     --------
     >>> from skensemble.tree import MultiwayTreeClassifier
@@ -162,7 +172,22 @@ class MultiwayTreeClassifier(ClassifierMixin, BaseTree):
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree. A row of zero `sample_weight` is dropped."""
+        """Grow the tree.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows. Values may be missing.
+        y : array-like of shape (n_samples,)
+            The labels to learn.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. A weight of zero drops the row.
+
+        Returns
+        -------
+        self : object
+            The fitted tree.
+        """
         matrix = self._read_training(X, self.categorical_features)
         schema, weight = self.schema_, read_weights(sample_weight, matrix.shape[0])
         classes, codes = read_labels(y, matrix.shape[0], multi_output=False)
@@ -182,19 +207,70 @@ class MultiwayTreeClassifier(ClassifierMixin, BaseTree):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return each class's share of the weight in each row's leaf."""
+        """Return each class's share of the weight in each row's leaf.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict : The predicted labels.
+        """
         return self._predict(X)
 
     def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes)
+            The natural logarithms of the probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict_proba : The probabilities themselves.
+        """
         return logarithm(self.predict_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the label with the most weight in each row's leaf."""
+        """Return the label with the most weight in each row's leaf.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted labels.
+
+        See Also
+        --------
+        predict_proba : The probability of each class.
+        """
         return likeliest(self.predict_proba(X), self.classes_)
 
     def get_depth(self) -> int:
-        """Return the largest number of tests between the root and a leaf."""
+        """Return the largest number of tests between the root and a leaf.
+
+        Returns
+        -------
+        depth : int
+            Zero for a tree that is a single leaf.
+        """
         return int(self._outline().heights[0]) - 1
 
     def _outline(self) -> Outline:

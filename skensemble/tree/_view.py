@@ -34,7 +34,52 @@ def _array(name: str) -> Any:
 
 
 class TreeView:
-    """The attributes and methods of scikit-learn's `Tree`, read from an engine tree."""
+    """A read-only view of a tree's nodes, laid out as in scikit-learn's `Tree`.
+
+    It is what `tree_` holds. Each array has an entry for each node, and the root is node 0.
+
+    Attributes
+    ----------
+    children_left, children_right : ndarray of shape (node_count,)
+        The two children, or -1 at a leaf.
+    feature : ndarray of shape (node_count,)
+        The column that the node tests, or -2 at a leaf.
+    threshold : ndarray of shape (node_count,)
+        Values up to this go left. It is NaN at a split by levels.
+    split_kind : ndarray of shape (node_count,)
+        -1 at a leaf, 0 for a threshold, and 1 for a set of levels.
+    left_levels : dict
+        For each node that splits by levels, the codes of those that go left.
+    missing_go_to_left : ndarray of shape (node_count,)
+        Whether missing values go left.
+    impurity : ndarray of shape (node_count,)
+        The impurity of the node's training rows.
+    n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
+        The number of those rows, and their weight.
+    value : ndarray of shape (node_count, n_outputs, max_n_classes)
+        What the node predicts.
+    node_count, capacity : int
+        The number of nodes.
+    n_leaves, max_depth : int
+        The number of leaves, and the most splits between the root and a leaf.
+    n_features, n_outputs : int
+        The numbers of columns of X and of y.
+    n_classes : ndarray of shape (n_outputs,)
+        The number of classes of each output, which is one in regression.
+    max_n_classes : int
+        The largest of `n_classes`.
+
+    See Also
+    --------
+    skensemble.to_sklearn : Gives a copy whose nodes can be edited.
+
+    Examples
+    --------
+    >>> from skensemble import DecisionTreeRegressor
+    >>> nodes = DecisionTreeRegressor().fit([[0], [2]], [1, 5]).tree_
+    >>> nodes.threshold.tolist(), nodes.feature.tolist()
+    ([1.0, -2.0, -2.0], [0, -2, -2])
+    """
 
     _tree: Tree
     _n_features: int
@@ -98,28 +143,96 @@ class TreeView:
         return X if X.dtype in (np.float32, np.float64) else X.astype(np.float64)
 
     def apply(self, X: Any) -> np.ndarray:
-        """Return the leaf of each row of X, which holds numbers and level codes."""
+        """Return the leaf that each row reaches.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows as numbers, with the codes of the levels in categorical columns.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples,)
+            The position of each leaf in the arrays of the nodes.
+
+        See Also
+        --------
+        decision_path : All the nodes on the way to the leaf.
+        """
         return self._model.apply(self._matrix(X))[:, 0]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the `value` of each row's leaf, without the axis of a single output."""
+        """Return the `value` of each row's leaf, without the axis of a single output.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows as numbers, with the codes of the levels in categorical columns.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples, max_n_classes)
+            With several outputs the shape is (n_samples, n_outputs, max_n_classes).
+        """
         values = self.value[self.apply(X)]
         return values[:, 0] if self.n_outputs == 1 else values
 
     def decision_path(self, X: Any) -> Any:
-        """Return a sparse (n_samples, node_count) matrix of the nodes that each row visits."""
+        """Return the nodes that each row visits.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows as numbers, with the codes of the levels in categorical columns.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, node_count)
+            Ones at the nodes from the root to the leaf.
+
+        See Also
+        --------
+        apply : Only the leaves.
+        """
         return public_sparse(self._model.decision_path(self._matrix(X)))
 
     def compute_node_depths(self) -> np.ndarray:
-        """Return the depth of each node, counting the root as 1."""
+        """Return the depth of each node, counting the root as 1.
+
+        Returns
+        -------
+        depths : ndarray of shape (node_count,)
+            The number of nodes from the root to each node, both included.
+        """
         return self._tree.depths()[storage_order(self._tree)].astype(np.int64) + 1
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
-        """Return the impurity that the splits on each feature remove."""
+        """Return the impurity that the splits on each feature remove.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Whether to scale the result so that it adds up to one.
+
+        Returns
+        -------
+        importances : ndarray of shape (n_features,)
+            Zero for a feature that no split uses.
+        """
         return self._tree.importances(self._n_features, normalize)
 
     def compute_partial_dependence(self, X: Any, target_features: Any, out: np.ndarray) -> None:
-        """Add to `out` the tree's mean with `target_features` set to each row of X."""
+        """Add to `out` the tree's mean with `target_features` set to each row of X.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_points, n_target_features)
+            The values that the features are set to.
+        target_features : array-like of shape (n_target_features,)
+            The positions of the features that are set.
+        out : ndarray of shape (n_points,)
+            The array to which the means are added.
+        """
         out += self._model.partial_dependence(X, np.asarray(target_features))[:, 0]
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:

@@ -1,4 +1,3 @@
-import inspect
 import re
 
 import pytest
@@ -6,6 +5,7 @@ import pytest
 import skensemble
 from skensemble._estimator.base import FITTED_ATTRIBUTES
 from tests.catalog import ALL, make, problem
+from tests.docstrings.public import sections
 
 COMBINERS = [kind + task for kind in ("Voting", "Stacking") for task in ("Classifier", "Regressor")]
 
@@ -27,9 +27,7 @@ def with_every_attribute(name):
 @pytest.mark.parametrize("name", ALL + COMBINERS)
 def test_the_documented_attributes_are_the_fitted_ones(name):
     model = with_every_attribute(name)
-    headings = re.findall(r"^(\w+)\n-{3,}$", inspect.getdoc(model), re.MULTILINE)
-    assert headings == ["Parameters", "Attributes", "Examples"]
-    documented = set(re.findall(r"^(\w+_) : ", inspect.getdoc(model), re.MULTILINE))
+    documented = set(re.findall(r"^(\w+) : ", sections(model)["Attributes"], re.MULTILINE))
     public = {each for each in dir(model) if each.endswith("_") and not each.startswith("_")}
     assert documented == {each for each in public if hasattr(model, each)}
 

@@ -64,7 +64,22 @@ class BaseAdaBoost(RoutingNotSupportedMixin, BaseEnsemble, metaclass=ABCMeta):
 
     @abstractmethod
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `predict` would return after each round."""
+        """Yield what `predict` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Yields
+        ------
+        y : ndarray of shape (n_samples,)
+            The predicted labels.
+
+        See Also
+        --------
+        predict : The result after the last round.
+        """
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -154,7 +169,26 @@ class BaseAdaBoost(RoutingNotSupportedMixin, BaseEnsemble, metaclass=ABCMeta):
         return {"weights": weights, "aggregation": state.get("aggregation", "vote")}
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """Yield what `score` would return after each round."""
+        """Yield what `score` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        y : array-like of shape (n_samples,)
+            The true labels or values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts in the score.
+
+        Yields
+        ------
+        score : float
+            Accuracy for a classifier, and R² for a regressor.
+
+        See Also
+        --------
+        score : The result after the last round.
+        """
         metric = accuracy_score if is_classifier(self) else r2_score
         for predicted in self.staged_predict(X):
             yield metric(y, predicted, sample_weight=sample_weight)

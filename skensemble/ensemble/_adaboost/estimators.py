@@ -92,6 +92,19 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
     feature_importances_ : ndarray of shape (n_features_in_,)
         The weighted mean of the members' importances, if they have any.
 
+    See Also
+    --------
+    AdaBoostRegressor : The same method for values.
+    GradientBoostingClassifier : Boosting by the gradient of a loss.
+
+    References
+    ----------
+    .. [1] Y. Freund and R. Schapire, "A Decision-Theoretic Generalization of On-Line
+       Learning and an Application to Boosting", Journal of Computer and System Sciences 55,
+       119-139, 1997.
+    .. [2] J. Zhu, H. Zou, S. Rosset and T. Hastie, "Multi-class AdaBoost", Statistics and
+       Its Interface 2, 349-360, 2009.
+
     Examples
     --------
     >>> from skensemble.ensemble import AdaBoostClassifier
@@ -150,34 +163,138 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
         return np.ascontiguousarray(Multinomial(self.n_classes_).predict(scores).T)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the weighted vote for each class, with shape (n_samples, n_classes).
+        """Return the weighted vote for each class.
 
-        For two classes the shape is (n_samples,), and a positive value favours the second.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            The scores, in the order of `classes_`. For two classes there is one score, and a
+            positive one favours the second class.
+
+        See Also
+        --------
+        predict : The predicted labels.
         """
         return self._decision(self._predict(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Predict the class that wins the weighted vote, with shape (n_samples,)."""
+        """Predict the class that wins the weighted vote.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted labels.
+
+        See Also
+        --------
+        predict_proba : The probability of each class.
+        """
         return self._labels(self.decision_function(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of `classes_`, with shape (n_samples, n_classes)."""
+        """Return the probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict : The predicted labels.
+        """
         return self._probabilities(self.decision_function(X))
 
     def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes)
+            The natural logarithms of the probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict_proba : The probabilities themselves.
+        """
         return logarithm(self.predict_proba(X))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `decision_function` would return after each round."""
+        """Yield what `decision_function` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Yields
+        ------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            The scores, in the order of `classes_`. For two classes there is one score, and a
+            positive one favours the second class.
+
+        See Also
+        --------
+        decision_function : The result after the last round.
+        """
         yield from map(self._decision, self.model_.staged(read_rows(self, X)))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `predict` would return after each round."""
+        """Yield what `predict` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Yields
+        ------
+        y : ndarray of shape (n_samples,)
+            The predicted labels.
+
+        See Also
+        --------
+        predict : The result after the last round.
+        """
         yield from map(self._labels, self.staged_decision_function(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `predict_proba` would return after each round."""
+        """Yield what `predict_proba` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Yields
+        ------
+        proba : ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict_proba : The result after the last round.
+        """
         yield from map(self._probabilities, self.staged_decision_function(X))
 
 
@@ -253,6 +370,19 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
     feature_importances_ : ndarray of shape (n_features_in_,)
         The weighted mean of the members' importances, if they have any.
 
+    See Also
+    --------
+    AdaBoostClassifier : The same method for classes.
+    GradientBoostingRegressor : Boosting by the gradient of a loss.
+
+    References
+    ----------
+    .. [1] Y. Freund and R. Schapire, "A Decision-Theoretic Generalization of On-Line
+       Learning and an Application to Boosting", Journal of Computer and System Sciences 55,
+       119-139, 1997.
+    .. [2] H. Drucker, "Improving Regressors using Boosting Techniques", International
+       Conference on Machine Learning, 1997.
+
     Examples
     --------
     >>> from skensemble.ensemble import AdaBoostRegressor
@@ -299,9 +429,39 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
         return Verdict(error, estimator_weight, np.exp(loss, out=loss))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Predict the weighted median, or mean, of the members, with shape (n_samples,)."""
+        """Predict the weighted median, or mean, of the members.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted values.
+
+        See Also
+        --------
+        staged_predict : The predictions after each round.
+        """
         return squeeze_outputs(self._predict(X))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `predict` would return after each round."""
+        """Yield what `predict` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Yields
+        ------
+        y : ndarray of shape (n_samples,)
+            The predicted values.
+
+        See Also
+        --------
+        predict : The result after the last round.
+        """
         yield from map(squeeze_outputs, self.model_.staged(read_rows(self, X)))

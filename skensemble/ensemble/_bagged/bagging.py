@@ -116,6 +116,17 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
         bag.
 
+    See Also
+    --------
+    BaggingRegressor : The same method for values.
+    RandomForestClassifier : Bagged trees that draw features at each node.
+
+    References
+    ----------
+    .. [1] L. Breiman, "Bagging Predictors", Machine Learning 24, 123-140, 1996.
+    .. [2] T. K. Ho, "The Random Subspace Method for Constructing Decision Forests", IEEE
+       Transactions on Pattern Analysis and Machine Intelligence 20, 832-844, 1998.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -151,19 +162,69 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
         return self.model_.outputs(method, read_rows(self, X), self.n_jobs, **routed)
 
     def predict(self, X: Any, **params: Any) -> np.ndarray:
-        """Return the label to which `predict_proba` gives the most. `params` is routed metadata."""
+        """Return the label to which `predict_proba` gives the most.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        **params : dict
+            With metadata routing, what the members request for this method.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted labels.
+
+        See Also
+        --------
+        predict_proba : The probability of each class.
+        """
         return likeliest(self._mean_output("predict", X, params), self.classes_)
 
     def predict_proba(self, X: Any, **params: Any) -> np.ndarray:
         """Return the mean of the members' probabilities, in the order of `classes_`.
 
         Under `voting="hard"`, or if members have no probabilities, it is each class's share of
-        their votes. `params` is routed metadata.
+        their votes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        **params : dict
+            With metadata routing, what the members request for this method.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict : The predicted labels.
         """
         return self._mean_output("predict_proba", X, params)
 
     def predict_log_proba(self, X: Any, **params: Any) -> Any:
-        """Return the logarithm of `predict_proba`. `params` is routed metadata."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        **params : dict
+            With metadata routing, what the members request for this method.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes)
+            The natural logarithms of the probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict_proba : The probabilities themselves.
+        """
         method, model = "predict_log_proba", self.model_
         if isinstance(model, TreeEnsemble) or self._callees()[method] != method:
             return logarithm(self._mean_output(method, X, params))
@@ -172,9 +233,25 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
 
     @available_if(estimator_has("decision_function", delegates=("estimators_", "estimator")))
     def decision_function(self, X: Any, **params: Any) -> np.ndarray:
-        """Return the mean of the members' decision functions. `params` is routed metadata.
+        """Return the mean of the members' decision functions.
 
         Each class is averaged over the members that drew it, and is minus infinity if none did.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        **params : dict
+            With metadata routing, what the members request for this method.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            The mean scores. For two classes the members usually give one score for each row.
+
+        See Also
+        --------
+        predict : The predicted labels.
         """
         total: Any = 0
         n_known: Any = 0
@@ -273,6 +350,17 @@ class BaggingRegressor(RegressorMixin, BaseBagging):
         With `oob_score`, the out-of-bag predictions; NaN for rows that are in every
         bag.
 
+    See Also
+    --------
+    BaggingClassifier : The same method for classes.
+    RandomForestRegressor : Bagged trees that draw features at each node.
+
+    References
+    ----------
+    .. [1] L. Breiman, "Bagging Predictors", Machine Learning 24, 123-140, 1996.
+    .. [2] T. K. Ho, "The Random Subspace Method for Constructing Decision Forests", IEEE
+       Transactions on Pattern Analysis and Machine Intelligence 20, 832-844, 1998.
+
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
@@ -288,5 +376,18 @@ class BaggingRegressor(RegressorMixin, BaseBagging):
         return {"predict": "predict"}
 
     def predict(self, X: Any, **params: Any) -> np.ndarray:
-        """Return the mean of the members' predictions. `params` is routed metadata."""
+        """Return the mean of the members' predictions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        **params : dict
+            With metadata routing, what the members request for this method.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted values.
+        """
         return squeeze_outputs(self._mean_output("predict", X, params))

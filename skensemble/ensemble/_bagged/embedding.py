@@ -122,6 +122,19 @@ class RandomTreesEmbedding(TransformerMixin, MultiOutputMixin, BaseEnsemble):
     one_hot_encoder_ : OneHotEncoder
         An encoder that turns the result of `apply` into that of `transform`.
 
+    See Also
+    --------
+    ExtraTreesRegressor : Random trees that learn a target.
+    IsolationForest : Random trees that find outliers.
+
+    References
+    ----------
+    .. [1] P. Geurts, D. Ernst and L. Wehenkel, "Extremely randomized trees", Machine
+       Learning 63, 3-42, 2006.
+    .. [2] F. Moosmann, B. Triggs and F. Jurie, "Fast Discriminative Visual Codebooks using
+       Randomized Clustering Forests", Advances in Neural Information Processing Systems 19,
+       2006.
+
     Examples
     --------
     >>> from skensemble.ensemble import RandomTreesEmbedding
@@ -195,11 +208,41 @@ class RandomTreesEmbedding(TransformerMixin, MultiOutputMixin, BaseEnsemble):
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Grow the trees as `fit` does, and return the code of X."""
+        """Grow the trees as `fit` does, and return the code of X.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows. Values may be missing.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. A weight of zero drops the row.
+
+        Returns
+        -------
+        code : sparse matrix or ndarray of shape (n_samples, n_leaves)
+            A one at each leaf that the row reaches. It is sparse under `sparse_output`.
+        """
         return self.fit(X, y, sample_weight=sample_weight).transform(X)
 
     def transform(self, X: Any) -> Any:
-        """Return (n_samples, n_leaves), with a one at each leaf that the row reaches."""
+        """Code each row by the leaves that it reaches.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        code : sparse matrix or ndarray of shape (n_samples, n_leaves)
+            A one at each leaf that the row reaches. It is sparse under `sparse_output`.
+
+        See Also
+        --------
+        get_feature_names_out : The names of the columns.
+        """
         model = self.model_
         code = model.leaf_indicator(read_rows(self, X), row_mapper(self, model))
         return public_sparse(code) if self.sparse_output else code.toarray()
@@ -212,7 +255,18 @@ class RandomTreesEmbedding(TransformerMixin, MultiOutputMixin, BaseEnsemble):
         return encoder.fit([[numbers[0] for numbers in leaves]])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the name of each output column: `randomtreesembedding_{tree}_{leaf}`."""
+        """Return the name of each output column: `randomtreesembedding_{tree}_{leaf}`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of X. They are only checked against those seen by `fit`.
+
+        Returns
+        -------
+        names : ndarray of shape (n_features_out,)
+            The names, as strings.
+        """
         leaves = self._leaf_numbers()
         check_feature_names_in(self, input_features, generate_names=False)
         names = [

@@ -158,12 +158,32 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
         return self.model_.feature_importances()
 
     def apply(self, X: Any) -> np.ndarray:
-        """Return the leaf that each row reaches in each tree, as (n_samples, n_estimators)."""
+        """Return the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples, n_estimators)
+            The number of each leaf among the nodes of its tree.
+
+        See Also
+        --------
+        decision_path : All the nodes on the way to the leaf.
+        """
         model = self.model_
         return row_mapper(self, model)(model.apply, read_rows(self, X))
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """Return the nodes that each row visits.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
 
         Returns
         -------
@@ -171,6 +191,10 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
             Ones at the visited nodes, with the trees side by side.
         n_nodes_ptr : ndarray of shape (n_estimators + 1,)
             Tree `i` has the columns from `n_nodes_ptr[i]` up to `n_nodes_ptr[i + 1]`.
+
+        See Also
+        --------
+        apply : Only the leaves.
         """
         model = self.model_
         return public_sparse(model.decision_path(read_rows(self, X))), model.roots.copy()
@@ -220,19 +244,64 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         return multiply_weights(weight, class_weights(self.class_weight, classes, y, weight))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the label to which `predict_proba` gives the most."""
+        """Return the label to which `predict_proba` gives the most.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted labels.
+
+        See Also
+        --------
+        predict_proba : The probability of each class.
+        """
         return likeliest(self.predict_proba(X), self.classes_)
 
     def predict_proba(self, X: Any) -> PerOutput:
-        """Return the mean of the trees' probabilities, in the order of `classes_`.
+        """Return the mean of the trees' probabilities.
 
-        Under `voting="hard"` it is each class's share of the trees' votes. With several outputs
-        the result is a list with one array for each.
+        Under `voting="hard"` it is each class's share of the trees' votes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes), or a list of them
+            The probabilities, in the order of `classes_`. With several outputs there is one
+            array for each.
+
+        See Also
+        --------
+        predict : The predicted labels.
         """
         return split_outputs(self._predict(X), self.classes_)
 
     def predict_log_proba(self, X: Any) -> PerOutput:
-        """Return the logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes), or a list of them
+            The natural logarithms of the probabilities, in the order of `classes_`. With
+            several outputs there is one array for each.
+
+        See Also
+        --------
+        predict_proba : The probabilities themselves.
+        """
         return logarithm(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Tags:
@@ -249,5 +318,16 @@ class ForestRegressor(RegressorMixin, BaseForest):
     _compute_partial_dependence_recursion = partial_dependence_hook
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the mean of the trees' predictions."""
+        """Return the mean of the trees' predictions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted values.
+        """
         return squeeze_outputs(self._predict(X))

@@ -164,6 +164,16 @@ class RandomForestClassifier(ForestClassifier):
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
         bag.
 
+    See Also
+    --------
+    RandomForestRegressor : The same method for values.
+    ExtraTreesClassifier : A forest whose thresholds are drawn at random.
+    HistGradientBoostingClassifier : Trees that each correct the ones before.
+
+    References
+    ----------
+    .. [1] L. Breiman, "Random Forests", Machine Learning 45, 5-32, 2001.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -311,6 +321,16 @@ class RandomForestRegressor(ForestRegressor):
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         With `oob_score`, the out-of-bag predictions; NaN for rows that are in every
         bag.
+
+    See Also
+    --------
+    RandomForestClassifier : The same method for classes.
+    ExtraTreesRegressor : A forest whose thresholds are drawn at random.
+    HistGradientBoostingRegressor : Trees that each correct the ones before.
+
+    References
+    ----------
+    .. [1] L. Breiman, "Random Forests", Machine Learning 45, 5-32, 2001.
 
     Examples
     --------
@@ -479,6 +499,17 @@ class ExtraTreesClassifier(ForestClassifier):
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
         bag.
 
+    See Also
+    --------
+    ExtraTreesRegressor : The same method for values.
+    RandomForestClassifier : A forest that searches for the best thresholds.
+    ExtraTreeClassifier : One tree of this forest.
+
+    References
+    ----------
+    .. [1] P. Geurts, D. Ernst and L. Wehenkel, "Extremely randomized trees", Machine
+       Learning 63, 3-42, 2006.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -630,6 +661,17 @@ class ExtraTreesRegressor(ForestRegressor):
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         With `oob_score`, the out-of-bag predictions; NaN for rows that are in every
         bag.
+
+    See Also
+    --------
+    ExtraTreesClassifier : The same method for classes.
+    RandomForestRegressor : A forest that searches for the best thresholds.
+    ExtraTreeRegressor : One tree of this forest.
+
+    References
+    ----------
+    .. [1] P. Geurts, D. Ernst and L. Wehenkel, "Extremely randomized trees", Machine
+       Learning 63, 3-42, 2006.
 
     Examples
     --------

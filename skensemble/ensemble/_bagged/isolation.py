@@ -161,6 +161,16 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     offset_ : float
         The value of `score_samples` below which a row is an outlier.
 
+    See Also
+    --------
+    sklearn.neighbors.LocalOutlierFactor : Finds outliers by the density around each row.
+    RandomTreesEmbedding : Codes rows by the leaves of random trees.
+
+    References
+    ----------
+    .. [1] F. T. Liu, K. M. Ting and Z.-H. Zhou, "Isolation Forest", IEEE International
+       Conference on Data Mining, 413-422, 2008.
+
     Examples
     --------
     >>> from skensemble.ensemble import IsolationForest
@@ -261,15 +271,60 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         return min(int(self.max_samples), n_rows)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Return minus the paper's anomaly score: near -1 for outliers, and higher for inliers."""
+        """Return minus the paper's anomaly score: near -1 for outliers, and higher for inliers.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,)
+            The lower the score, the more unusual the row.
+
+        See Also
+        --------
+        predict : The predicted labels.
+        """
         return -np.exp2(-self._predict(X)[:, 0])
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return `score_samples(X) - offset_`, which is negative for outliers."""
+        """Return `score_samples(X) - offset_`, which is negative for outliers.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,)
+            The scores, shifted so that zero parts outliers from inliers.
+
+        See Also
+        --------
+        score_samples : The scores without the shift.
+        """
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return -1 for outliers and 1 for the other rows."""
+        """Return -1 for outliers and 1 for the other rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        is_inlier : ndarray of shape (n_samples,)
+            -1 where `decision_function` is negative, and 1 elsewhere.
+
+        See Also
+        --------
+        decision_function : How far each row is from the cut-off.
+        """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
 

@@ -214,6 +214,16 @@ class QuantileForestRegressor(ForestRegressor):
         With `oob_score`, the out-of-bag predictions; NaN for rows that are in every
         bag.
 
+    See Also
+    --------
+    RandomForestRegressor : A forest that predicts the mean.
+    HistGradientBoostingRegressor : Predicts one quantile with `loss="quantile"`.
+
+    References
+    ----------
+    .. [1] N. Meinshausen, "Quantile Regression Forests", Journal of Machine Learning
+       Research 7, 983-999, 2006.
+
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes

@@ -53,16 +53,45 @@ class NamedMembers(
         return self.estimators_[0].n_features_in_
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters; if `deep`, also the members by name, and their parameters."""
+        """Return the parameters of the ensemble.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add each member under its name, and its parameters as `name__parameter`.
+
+        Returns
+        -------
+        params : dict
+            The values by name.
+        """
         return self._get_params("estimators", deep=deep)
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A member's name replaces or drops it, and `name__parameter` tunes it."""
+        """Set parameters of the ensemble or of its members.
+
+        Parameters
+        ----------
+        **params : dict
+            A member's name replaces it, or with "drop" leaves it out. `name__parameter` tunes
+            it. Other names are the ensemble's own parameters.
+
+        Returns
+        -------
+        self : object
+            The ensemble.
+        """
         self._set_params("estimators", **params)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the router that hands each member the metadata that its `fit` requests."""
+        """Return the router that hands each member the metadata that its `fit` requests.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            The routes, for scikit-learn to follow.
+        """
         router = MetadataRouter(owner=type(self).__name__)
         for name, member in self._members().items():
             router.add(

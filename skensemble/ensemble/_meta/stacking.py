@@ -94,6 +94,15 @@ class StackingClassifier(ClassifierMixin, BaseStacking):
     stack_method_ : list of str
         The method that is called on each of `estimators_`.
 
+    See Also
+    --------
+    StackingRegressor : The same method for values.
+    VotingClassifier : Combines the members with fixed weights.
+
+    References
+    ----------
+    .. [1] D. Wolpert, "Stacked Generalization", Neural Networks 5, 241-259, 1992.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -117,7 +126,24 @@ class StackingClassifier(ClassifierMixin, BaseStacking):
 
     @_final_has("predict")
     def predict(self, X: Any, **predict_params: Any) -> np.ndarray:
-        """Return the final estimator's classes. `predict_params` go to its `predict`."""
+        """Return the final estimator's classes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+        **predict_params : dict
+            Passed to the final estimator's `predict`.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The predicted labels, with a column for each label of a multilabel target.
+
+        See Also
+        --------
+        predict_proba : The probability of each class.
+        """
         codes = np.asarray(self._final_output("predict", X, **predict_params), dtype=np.intp)
         if not isinstance(self.classes_, list):
             return self.classes_[codes.ravel()]
@@ -125,7 +151,22 @@ class StackingClassifier(ClassifierMixin, BaseStacking):
 
     @_final_has("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each class, or for a multilabel target of having each label."""
+        """Return the probability of each class, or for a multilabel target of having each label.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes) or (n_samples, n_labels)
+            The probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict : The predicted labels.
+        """
         output = self._final_output("predict_proba", X)
         if not isinstance(self.classes_, list):
             return output
@@ -136,7 +177,22 @@ class StackingClassifier(ClassifierMixin, BaseStacking):
 
     @_final_has("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the final estimator's scores."""
+        """Return the final estimator's scores.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            What the final estimator's `decision_function` gives.
+
+        See Also
+        --------
+        predict : The predicted labels.
+        """
         return self._final_output("decision_function", X)
 
     def _read_target(self, y: Any, n_rows: int) -> np.ndarray:
@@ -204,6 +260,16 @@ class StackingRegressor(RegressorMixin, BaseStacking):
     stack_method_ : list of str
         "predict", for each of `estimators_`.
 
+    See Also
+    --------
+    StackingClassifier : The same method for classes.
+    VotingRegressor : Combines the members with fixed weights.
+
+    References
+    ----------
+    .. [1] D. Wolpert, "Stacked Generalization", Neural Networks 5, 241-259, 1992.
+    .. [2] L. Breiman, "Stacked Regressions", Machine Learning 24, 49-64, 1996.
+
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
@@ -227,5 +293,18 @@ class StackingRegressor(RegressorMixin, BaseStacking):
 
     @_final_has("predict")
     def predict(self, X: Any, **predict_params: Any) -> Any:
-        """Return the final estimator's predictions. `predict_params` go to its `predict`."""
+        """Return the final estimator's predictions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+        **predict_params : dict
+            Passed to the final estimator's `predict`.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            What the final estimator's `predict` gives.
+        """
         return self._final_output("predict", X, **predict_params)

@@ -77,7 +77,8 @@ class BaseStacking(NamedMembers):
 
         Returns
         -------
-        self
+        self : object
+            The fitted ensemble.
         """
         self._check_unrouted(fit_params, allowed={"sample_weight", "groups"})
         members = self._checked_members(any_kind=isinstance(self, ClassifierMixin))
@@ -101,6 +102,20 @@ class BaseStacking(NamedMembers):
         """Return the members' predictions side by side, followed by X under `passthrough`.
 
         A data frame passed through stays one if it has columns that are not numbers.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+
+        Returns
+        -------
+        features : ndarray, sparse matrix or data frame of shape (n_samples, n_features_out)
+            What the final estimator predicts from.
+
+        See Also
+        --------
+        get_feature_names_out : The names of the columns.
         """
         features = self._features(X)
         if is_frame(features) and get_output_config("transform", self)["dense"] == "default":
@@ -110,13 +125,31 @@ class BaseStacking(NamedMembers):
         return features
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """Return the names of the columns of `transform`."""
+        """Return the names of the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of X, which follow the others under `passthrough`. They
+            must agree with those seen by `fit`.
+
+        Returns
+        -------
+        names : ndarray of shape (n_features_out,)
+            The names, as strings.
+        """
         passed = self._input_names(input_features, generate=self.passthrough)
         names = [*self._prediction_names(), *(passed if self.passthrough else ())]
         return np.array(names, dtype=object)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the router for the members' `fit`, the splitter and the final `predict`."""
+        """Return the router for the members' `fit`, the splitter and the final `predict`.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            The routes, for scikit-learn to follow.
+        """
         router = super().get_metadata_routing()
         router.add(cv=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
         return router.add(

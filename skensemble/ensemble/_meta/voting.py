@@ -49,7 +49,8 @@ class _Voting(NamedMembers):
 
         Returns
         -------
-        self
+        self : object
+            The fitted ensemble.
         """
         self._check_unrouted(fit_params, allowed={"sample_weight"})
         members = self._checked_members()
@@ -156,6 +157,16 @@ class VotingClassifier(ClassifierMixin, _Voting):
     le_ : LabelEncoder
         Converts between labels and what the members predict.
 
+    See Also
+    --------
+    VotingRegressor : The same method for values.
+    StackingClassifier : Learns how to combine the members.
+
+    References
+    ----------
+    .. [1] J. Kittler, M. Hatef, R. Duin and J. Matas, "On Combining Classifiers", IEEE
+       Transactions on Pattern Analysis and Machine Intelligence 20, 226-239, 1998.
+
     Examples
     --------
     >>> from sklearn.naive_bayes import GaussianNB
@@ -174,24 +185,82 @@ class VotingClassifier(ClassifierMixin, _Voting):
     verbose: bool | int = False
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's winning class. A tie goes to the first of the tied in `classes_`."""
+        """Return each row's winning class. A tie goes to the first of the tied in `classes_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted labels.
+
+        See Also
+        --------
+        predict_proba : The probability of each class.
+        """
         scores = self.predict_proba(X) if self.voting == "soft" else self._tally(self._votes(X))
         return self.classes_[scores.argmax(axis=1)]
 
     @available_if(_votes_softly)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the weighted mean of the members' probabilities, (n_samples, n_classes)."""
+        """Return the weighted mean of the members' probabilities.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict : The predicted labels.
+        """
         return np.average(self._probabilities(X), axis=0, weights=self._member_weights())
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return each member's probabilities or, under hard voting, its index into `classes_`."""
+        """Return each member's probabilities or, under hard voting, its index into `classes_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+
+        Returns
+        -------
+        votes : ndarray
+            The shape is (n_samples, n_members) under hard voting. Under soft voting it is
+            (n_samples, n_members * n_classes), or (n_members, n_samples, n_classes) without
+            `flatten_transform`.
+
+        See Also
+        --------
+        get_feature_names_out : The names of the columns.
+        """
         if self.voting == "hard":
             return self._votes(X).T
         probabilities = self._probabilities(X)
         return np.hstack(list(probabilities)) if self.flatten_transform else probabilities
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """Return the names of the columns of `transform`. `input_features` is only checked."""
+        """Return the names of the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of X. They are only checked against those seen by `fit`.
+
+        Returns
+        -------
+        names : ndarray of shape (n_features_out,)
+            The names, as strings.
+        """
         self._input_names(input_features)
         if self.voting == "soft" and not self.flatten_transform:
             raise ValueError(
@@ -279,6 +348,11 @@ class VotingRegressor(RegressorMixin, _Voting):
     named_estimators_ : Bunch
         The fitted members, or "drop", by name.
 
+    See Also
+    --------
+    VotingClassifier : The same method for classes.
+    StackingRegressor : Learns how to combine the members.
+
     Examples
     --------
     >>> from sklearn.dummy import DummyRegressor
@@ -294,15 +368,52 @@ class VotingRegressor(RegressorMixin, _Voting):
     verbose: bool | int = False
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the weighted mean of the members' predictions."""
+        """Return the weighted mean of the members' predictions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted values.
+        """
         return np.average(self._predictions(X), axis=1, weights=self._member_weights())
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return each member's predictions, (n_samples, n_members)."""
+        """Return each member's predictions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Whatever the members take. They get it unchanged.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples, n_members)
+            A column for each member that is not dropped.
+
+        See Also
+        --------
+        get_feature_names_out : The names of the columns.
+        """
         return self._predictions(X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """Return the names of the columns of `transform`. `input_features` is only checked."""
+        """Return the names of the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of X. They are only checked against those seen by `fit`.
+
+        Returns
+        -------
+        names : ndarray of shape (n_features_out,)
+            The names, as strings.
+        """
         self._input_names(input_features)
         return np.array(self._column_names([None] * len(self.estimators_)), dtype=object)
 

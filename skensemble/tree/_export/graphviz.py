@@ -94,6 +94,11 @@ def export_graphviz(
     str or None
         The source, unless `out_file` is given.
 
+    See Also
+    --------
+    plot_tree : Draws the tree with matplotlib.
+    export_text : The tree as indented text.
+
     Examples
     --------
     >>> from skensemble.tree import DecisionTreeClassifier, export_graphviz

@@ -65,6 +65,11 @@ def plot_tree(
     list of matplotlib Annotation
         The boxes and the labels of the arrows.
 
+    See Also
+    --------
+    export_graphviz : The tree in the language of Graphviz.
+    export_text : The tree as indented text.
+
     Examples
     --------
     >>> from skensemble.tree import DecisionTreeClassifier, plot_tree

@@ -62,6 +62,11 @@ def export_text(
     -------
     str
 
+    See Also
+    --------
+    plot_tree : Draws the tree with matplotlib.
+    skensemble.inspection.export_rules : A rule for each leaf.
+
     Examples
     --------
     >>> from skensemble.tree import DecisionTreeClassifier, export_text
