@@ -20,9 +20,6 @@ plugins:
       handlers:
         python:
           options:
-            # The "Parameters" sections are written when the classes are made.
-            force_inspection: true
-            extensions: [docs/.api_extension.py]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options:

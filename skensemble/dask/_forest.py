@@ -158,7 +158,7 @@ def _class_factors(
         return class_weights(class_weight, classes, rows.target, rows.weight)
     factors = None
     for labels, total, codes in zip(classes, totals, rows.target.T, strict=True):
-        # The whole data weighs as one row of each class would, with that class's total.
+        # Class weights depend only on the totals, so one weighted row stands for each class.
         of_class = class_weights(class_weight, [labels], np.arange(len(labels))[:, None], total)
         assert of_class is not None
         factors = multiply_weights(factors, of_class[codes])

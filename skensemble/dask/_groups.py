@@ -13,7 +13,8 @@ from skensemble.ensemble._bagged.planning import balances_each_bag
 
 # The tests look at this many of the fullest sparse columns, and fold levels into this many bins.
 _SPARSE_COLUMNS, _LEVEL_BINS = 200, 32
-# The chance that alike partitions fail. That costs an exchange of rows, and no accuracy.
+# The chance that partitions from one distribution are judged to differ. Such a mistake costs an
+# exchange of rows, and no accuracy.
 _FALSE_ALARMS = 0.01
 # The share of a group's rows that the copies of rare classes may add to it.
 _COPIED_SHARE = 0.1
@@ -32,7 +33,7 @@ def make_groups(
         return [delayed(join)(rows)], np.ones(1)
 
     sizes = np.array([survey.n_kept for survey in surveys])
-    # Neighbours go together, and a small partition joins a larger one.
+    # Consecutive partitions form a group, so a small partition joins a larger one.
     group = ((sizes.cumsum() - sizes / 2) * n_groups // sizes.sum()).astype(int)
     fits = np.bincount(group, [survey.n_bytes for survey in surveys]).max() <= budget
     has_dropped_rows = any(survey.n_kept < survey.n_rows for survey in surveys)
@@ -117,6 +118,6 @@ def _deal(
         factors = np.where(is_copied, copy_weight, 1.0)
         rows = rows._replace(weight=multiply_weights(rows.weight, factors))
     copied, order = order[is_copied[order]], order[~is_copied[order]]
-    # Going on where the partitions before left off keeps the groups equal.
+    # Rows go to the groups in turn. Starting where the last partition ended keeps sizes equal.
     hands = [order[(group - start) % n_groups :: n_groups] for group in range(n_groups)]
     return [rows.take(np.concatenate([hand, copied])) for hand in hands]

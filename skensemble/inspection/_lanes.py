@@ -7,7 +7,7 @@ from skensemble._engine import Matrix
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.prediction.walk import Walker, follow
 
-_LANES = 1 << 15  # walked together, so that their arrays stay in the cache
+_LANES = 1 << 15  # This many (row, tree) pairs are walked together, to stay in the cache.
 
 
 def dense(matrix: Matrix) -> Array:

@@ -46,7 +46,7 @@ def fill_stock_histogram(stock: Any, model: Any) -> None:
     stock._baseline_prediction = model.model_.start[None].copy()
     stock._n_features = schema.n_features
     if any((tree.weight != tree.n_samples).any() for tree in trees):
-        # Its partial dependence would take counts for weights, and this makes it say so.
+        # With this flag scikit-learn refuses a partial dependence that takes counts for weights.
         stock._fitted_with_sw = True
 
 

@@ -332,7 +332,7 @@ def _scaling(columns: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
     unit = np.ldexp(0.5, np.frexp(np.nan_to_num(np.fmax(-low, high)))[1])
     values = np.nan_to_num(columns / unit)
-    # A mean would follow far values, and take the digits and the gaps of the other rows with it.
+    # Outliers would drag a mean along, which costs the other rows digits and misfills their gaps.
     order = values.argsort(axis=0)
     middle = (np.take_along_axis(share, order, 0).cumsum(axis=0) >= 0.5 - 1e-9).argmax(axis=0)
     positions = np.arange(values.shape[1])

@@ -158,7 +158,10 @@ class RandomTreesEmbedding(TransformerMixin, MultiOutputMixin, BaseEnsemble):
 
     # It has a forest's trees, but neither its target nor its parameters.
     _tree_class, _members, estimator = ExtraTreeRegressor, BaseForest._members, BaseForest.estimator
-    apply, decision_path = BaseForest.apply, BaseForest.decision_path
+    apply = BaseForest.apply
+    """Return the leaf that each row reaches in each tree, as a forest's `apply` does."""
+    decision_path = BaseForest.decision_path
+    """Return the nodes that each row visits, as a forest's `decision_path` does."""
     estimators_samples_ = BaseForest.estimators_samples_
     feature_importances_ = BaseForest.feature_importances_
 

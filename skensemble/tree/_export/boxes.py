@@ -34,41 +34,6 @@ PICTURE_CONSTRAINTS = {
     "fill_colors": ["array-like", None],
 }
 
-_PICTURE_PARAMETERS = """decision_tree : fitted tree
-        One of skensemble's trees, or of scikit-learn's.
-    max_depth : int, default=None
-        Nodes below this depth are replaced by "(...)". None draws them all.
-    feature_names : array-like of shape (n_features,), default=None
-        Names for the columns. By default they are "x[0]", "x[1]" and so on, or the names in the
-        data frame if that had categories, text or dates.
-    class_names : array-like of shape (n_classes,) or True, default=None
-        Names for the classes, in the order of `classes_`; each box then names its majority class.
-        True numbers them. For one output only.
-    label : {"all", "root", "none"}, default="all"
-        Which boxes put captions such as "samples =" before their figures.
-    filled : bool, default=False
-        Whether to colour the boxes: by class for a classifier, by value for a regressor, and by
-        purity if there are several outputs.
-    impurity : bool, default=True
-        Whether to show each node's impurity.
-    node_ids : bool, default=False
-        Whether to show each node's number, as `apply` reports it.
-    proportion : bool, default=False
-        Whether to show rows and classes as shares instead of counts.
-    rounded : bool, default=False
-        Whether the boxes have round corners.
-    precision : int or None, default=3
-        Digits after the decimal point. None shows numbers in full.
-    fill_colors : array-like of matplotlib colours, default=None
-        The colours that `filled` uses: one for each class, or a single one for a regressor."""
-
-
-def with_picture_parameters(function: Any) -> Any:
-    """Fill in the part of a docstring that both kinds of picture share."""
-    if function.__doc__:
-        function.__doc__ = function.__doc__.replace("{picture_parameters}", _PICTURE_PARAMETERS)
-    return function
-
 
 class Markup(NamedTuple):
     """How one output language spells things."""

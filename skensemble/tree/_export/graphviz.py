@@ -16,7 +16,6 @@ from skensemble.tree._export.boxes import (
     Box,
     Boxes,
     Markup,
-    with_picture_parameters,
     wrong_name_count,
 )
 from skensemble.tree._export.colors import require_matplotlib
@@ -49,7 +48,6 @@ _HTML = Markup(_escape_html, subscript="{}<SUB>{}</SUB>", at_most="&le;", number
     },
     prefer_skip_nested_validation=True,
 )
-@with_picture_parameters
 def export_graphviz(
     decision_tree: Any,
     out_file: str | os.PathLike[str] | IO[str] | None = None,
@@ -77,17 +75,43 @@ def export_graphviz(
 
     Parameters
     ----------
-    {picture_parameters}
+    decision_tree : fitted tree
+        One of skensemble's trees, or of scikit-learn's.
     out_file : path or text file, default=None
         Where to write. If None, the source is returned.
+    max_depth : int, default=None
+        Nodes below this depth are replaced by "(...)". None draws them all.
+    feature_names : array-like of shape (n_features,), default=None
+        Names for the columns. By default they are "x[0]", "x[1]" and so on, or the names in the
+        data frame if that had categories, text or dates.
+    class_names : array-like of shape (n_classes,) or True, default=None
+        Names for the classes, in the order of `classes_`; each box then names its majority class.
+        True numbers them. For one output only.
+    label : {"all", "root", "none"}, default="all"
+        Which boxes put captions such as "samples =" before their figures.
+    filled : bool, default=False
+        Whether to colour the boxes: by class for a classifier, by value for a regressor, and by
+        purity if there are several outputs.
     leaves_parallel : bool, default=False
         Whether to line up all leaves at the end of the tree.
+    impurity : bool, default=True
+        Whether to show each node's impurity.
+    node_ids : bool, default=False
+        Whether to show each node's number, as `apply` reports it.
+    proportion : bool, default=False
+        Whether to show rows and classes as shares instead of counts.
     rotate : bool, default=False
         Whether the tree grows from left to right instead of downward.
+    rounded : bool, default=False
+        Whether the boxes have round corners.
     special_characters : bool, default=False
         Whether to use subscripts and a real less-or-equal sign, which PostScript output lacks.
+    precision : int or None, default=3
+        Digits after the decimal point. None shows numbers in full.
     fontname : str, default="helvetica"
         The font of all text.
+    fill_colors : array-like of matplotlib colours, default=None
+        The colours that `filled` uses: one for each class, or a single one for a regressor.
 
     Returns
     -------

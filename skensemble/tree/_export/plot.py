@@ -7,13 +7,7 @@ from numpy.typing import ArrayLike
 
 from skensemble._compat import validate_params
 from skensemble._estimator.parameters import integer
-from skensemble.tree._export.boxes import (
-    PICTURE_CONSTRAINTS,
-    Box,
-    Boxes,
-    Markup,
-    with_picture_parameters,
-)
+from skensemble.tree._export.boxes import PICTURE_CONSTRAINTS, Box, Boxes, Markup
 from skensemble.tree._export.colors import require_matplotlib
 from skensemble.tree._export.layout import tidy_columns
 from skensemble.tree._outline import outline_of
@@ -29,7 +23,6 @@ _LINE_HEIGHT = 1.2  # matplotlib's, in units of the font size
     },
     prefer_skip_nested_validation=True,
 )
-@with_picture_parameters
 def plot_tree(
     decision_tree: Any,
     *,
@@ -54,11 +47,37 @@ def plot_tree(
 
     Parameters
     ----------
-    {picture_parameters}
+    decision_tree : fitted tree
+        One of skensemble's trees, or of scikit-learn's.
+    max_depth : int, default=None
+        Nodes below this depth are replaced by "(...)". None draws them all.
+    feature_names : array-like of shape (n_features,), default=None
+        Names for the columns. By default they are "x[0]", "x[1]" and so on, or the names in the
+        data frame if that had categories, text or dates.
+    class_names : array-like of shape (n_classes,) or True, default=None
+        Names for the classes, in the order of `classes_`; each box then names its majority class.
+        True numbers them. For one output only.
+    label : {"all", "root", "none"}, default="all"
+        Which boxes put captions such as "samples =" before their figures.
+    filled : bool, default=False
+        Whether to colour the boxes: by class for a classifier, by value for a regressor, and by
+        purity if there are several outputs.
+    impurity : bool, default=True
+        Whether to show each node's impurity.
+    node_ids : bool, default=False
+        Whether to show each node's number, as `apply` reports it.
+    proportion : bool, default=False
+        Whether to show rows and classes as shares instead of counts.
+    rounded : bool, default=False
+        Whether the boxes have round corners.
+    precision : int or None, default=3
+        Digits after the decimal point. None shows numbers in full.
     ax : matplotlib Axes, default=None
         Where to draw; it is cleared first. By default, the current axes.
     fontsize : int, default=None
         By default, the largest size at which the boxes do not overlap.
+    fill_colors : array-like of matplotlib colours, default=None
+        The colours that `filled` uses: one for each class, or a single one for a regressor.
 
     Returns
     -------
