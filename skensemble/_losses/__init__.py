@@ -2,6 +2,7 @@
 
 from skensemble._losses.base import Loss
 from skensemble._losses.classification import Binomial, Exponential, Multinomial
+from skensemble._losses.outputs import PerOutput, Quantiles
 from skensemble._losses.regression import (
     AbsoluteError,
     Gamma,
@@ -21,8 +22,10 @@ __all__ = [
     "Huber",
     "Loss",
     "Multinomial",
+    "PerOutput",
     "Pinball",
     "Poisson",
+    "Quantiles",
     "SquaredError",
     "Tweedie",
     "weighted_mean",

@@ -46,7 +46,7 @@ _NAMES_BY_MODULE = {
     "skensemble._input.schema": ["Schema"],
     "skensemble._losses": [
         *("SquaredError", "AbsoluteError", "Pinball", "Huber", "Poisson", "Gamma", "Tweedie"),
-        *("Binomial", "Exponential", "Multinomial"),
+        *("Binomial", "Exponential", "Multinomial", "PerOutput", "Quantiles"),
     ],
     # What our estimators use by default, and the usual containers. Their attributes are plain data.
     "sklearn.dummy": _pair("Dummy"),

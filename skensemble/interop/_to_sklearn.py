@@ -10,11 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 from skensemble._compat import private_name
 from skensemble._engine import Tree, TreeEnsemble
 from skensemble._input.schema import Schema
+from skensemble._losses import PerOutput
 from skensemble.ensemble._adaboost.base import BaseAdaBoost
 from skensemble.ensemble._bagged.forest_base import BaseForest
 from skensemble.ensemble._bagged.isolation import IsolationForest
 from skensemble.ensemble._gradient.exact_base import BaseGradientBoosting
 from skensemble.ensemble._gradient.histogram_base import BaseHistGradientBoosting
+from skensemble.ensemble._gradient.model import BoostedTrees
 from skensemble.interop._categories import (
     attach_encoder,
     check_kinds,
@@ -102,6 +104,11 @@ def to_sklearn(model: Any) -> Any:
 
 
 def _convert(model: Any) -> Any:
+    if isinstance(boosted := model.model_, BoostedTrees):
+        if boosted.has_offset:
+            raise Refusal("it needs an offset, which scikit-learn's does not take")
+        if isinstance(boosted.loss, PerOutput):
+            raise Refusal("it has several outputs or quantiles, and scikit-learn's has one")
     stock = counterpart(model, STOCK_OF)
     if isinstance(model, BaseHistGradientBoosting):
         check_kinds(model.schema_)

@@ -7,14 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 
 from skensemble._compat import CallbackSupportMixin
 from skensemble._estimator.base import TreeEstimator, read_rows
 from skensemble._estimator.outputs import read_grid
 from skensemble._estimator.seeds import root_seed
 from skensemble._input.targets import read_labels, read_values
-from skensemble._losses import Loss
+from skensemble._losses import Loss, PerOutput
 from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._gradient.offsets import read_offset
 from skensemble.ensemble._gradient.rounds import as_seen_by_loss
 
 # Weights whose largest is further than this many binary digits from one are rescaled.
@@ -33,11 +35,18 @@ def without_dropped_targets(y: np.ndarray, weight: np.ndarray | None) -> np.ndar
     """Give rows of zero weight the target of a row that counts, so theirs can do no harm."""
     if weight is None or weight.all():
         return y
-    return np.where(weight > 0, y, y[weight.argmax()])
+    return np.where(weight > 0, y.T, y[[weight.argmax()]].T).T
+
+
+def _links(loss: Loss) -> list[Any]:
+    return [type(each).predict for each in (loss, *getattr(loss, "losses", ()))]
 
 
 class BaseBoosting(TreeEstimator, CallbackSupportMixin, metaclass=ABCMeta):
     """A sum of regression trees that were fitted to the gradient of a loss."""
+
+    # A search's groups are meant for its splitter, unless the user asks for them here too.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     categorical_features: Any
     random_state: Any
@@ -47,21 +56,33 @@ class BaseBoosting(TreeEstimator, CallbackSupportMixin, metaclass=ABCMeta):
     def _make_loss(self) -> Loss:
         """Return the loss that the parameters ask for."""
 
+    def _loss_for(self, target: np.ndarray) -> Loss:
+        """Return that loss, once for each score column if those are boosted separately."""
+        return self._make_loss()
+
     @abstractmethod
     def _read_target(self, y: Any, n_rows: int) -> np.ndarray:
         """Return the target as the loss takes it, and set the attributes that describe it."""
 
-    def _read_data(self, X: Any, y: Any, kept: BoostedTrees | None) -> tuple[Any, np.ndarray, Any]:
+    def _read_data(
+        self, X: Any, y: Any, kept: BoostedTrees | None, has_offset: bool
+    ) -> tuple[Any, np.ndarray, Any]:
         """Return the matrix, the target, and the model to add to. A new one has no start yet."""
         matrix = self._read_training(X, self.categorical_features, is_warm=kept is not None)
         kept = None if kept is None else self.model_  # It may have learnt of new levels.
-        target, loss = self._read_target(y, matrix.shape[0]), self._make_loss()
+        target = self._read_target(y, matrix.shape[0])
+        loss = self._loss_for(target)
+        if isinstance(loss, PerOutput):
+            self.n_trees_per_iteration_ = len(loss.losses)
         if kept is None:
-            n_features, n_columns = matrix.shape[1], self.n_trees_per_iteration_
-            kept = BoostedTrees(
-                (), n_features=n_features, n_columns=n_columns, loss=loss, start=None
+            shape: Any = {"n_features": matrix.shape[1], "n_columns": self.n_trees_per_iteration_}
+            kept = BoostedTrees((), **shape, loss=loss, start=None, has_offset=has_offset)
+        elif self.n_trees_per_iteration_ != kept.n_columns:
+            raise ValueError(
+                f"With warm_start=True, the number of outputs or quantiles must stay "
+                f"{kept.n_columns}, but it is {self.n_trees_per_iteration_}."
             )
-        elif type(loss).predict is not type(kept.loss).predict:
+        elif _links(loss) != _links(kept.loss):
             raise ValueError(
                 "With warm_start=True, loss cannot change to one whose scores are on another "
                 "scale than those of the fitted trees."
@@ -69,12 +90,16 @@ class BaseBoosting(TreeEstimator, CallbackSupportMixin, metaclass=ABCMeta):
         seed = root_seed(self.random_state) if kept.seed is None else kept.seed
         return matrix, target, replace(kept, loss=loss, seed=seed)
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Any, offset: Any) -> np.ndarray:
         """Return the scores before the link, as (rows, n_trees_per_iteration_)."""
-        return self._predict(X)
+        scores = self._predict(X)
+        offset = read_offset(offset, self.model_, len(scores))
+        return scores if offset is None else scores + offset
 
-    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
-        return self.model_.staged(read_rows(self, X))
+    def _staged_scores(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+        model, matrix = self.model_, read_rows(self, X)
+        offset, stages = read_offset(offset, model, matrix.shape[0]), model.staged(matrix)
+        return stages if offset is None else map(offset.__add__, stages)
 
     def _leaves(self, X: Any) -> np.ndarray:
         model = self.model_
@@ -94,6 +119,11 @@ def loss_of(booster: BaseBoosting) -> Loss:
     return booster._make_loss()
 
 
+def _predictions(booster: Any, X: Any, offset: Any) -> np.ndarray:
+    # The `predict` of a user's subclass may know of no offset.
+    return booster.predict(X) if offset is None else booster.predict(X, offset=offset)
+
+
 class BoostedRegressor(RegressorMixin, BaseBoosting):
     """The target and the predictions of a gradient-boosted regressor."""
 
@@ -101,19 +131,26 @@ class BoostedRegressor(RegressorMixin, BaseBoosting):
         self.n_trees_per_iteration_ = 1
         return np.ascontiguousarray(read_values(y, n_rows, multi_output=False)[:, 0])
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the target of each row of X, as an array of shape (n_samples,)."""
-        raw = self._scores(X)
-        return self.model_.loss.predict(raw[:, 0])
+    def _values(self, raw: np.ndarray) -> np.ndarray:
+        loss = self.model_.loss
+        return loss.predict(raw.T).T if isinstance(loss, PerOutput) else loss.predict(raw[:, 0])
 
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the target of each row of X, as an array of shape (n_samples,)."""
+        return self._values(self._scores(X, offset))
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` would return after each round."""
-        for raw in self._staged_scores(X):
-            yield self.model_.loss.predict(raw[:, 0])
+        yield from map(self._values, self._staged_scores(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the R² of `predict`, averaged over the outputs."""
+        return r2_score(y, _predictions(self, X, offset), sample_weight=sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
         """Return the number of each row's leaf in each tree, with shape (n_samples, n_rounds)."""
-        return self._leaves(X)[:, :, 0]
+        leaves = self._leaves(X)
+        return leaves if isinstance(self.model_.loss, PerOutput) else leaves[:, :, 0]
 
 
 class BoostedClassifier(ClassifierMixin, BaseBoosting):
@@ -126,14 +163,17 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
 
     def _read_target(self, y: Any, n_rows: int) -> np.ndarray:
         (classes,), codes = read_labels(y, n_rows, multi_output=False)
+        self._set_classes(classes)
+        self.n_trees_per_iteration_ = len(classes) if len(classes) > 2 else 1
+        return self._as_target(codes[:, 0])
+
+    def _set_classes(self, classes: np.ndarray) -> None:
         if not np.array_equal(classes, getattr(self, "classes_", classes)):
             raise ValueError(
                 f"With warm_start=True, y must have the classes of the first fit, "
                 f"{self.classes_.tolist()}, but it has {classes.tolist()}."
             )
         self.classes_ = classes
-        self.n_trees_per_iteration_ = len(classes) if len(classes) > 2 else 1
-        return self._as_target(codes[:, 0])
 
     def _as_target(self, codes: np.ndarray) -> np.ndarray:
         # Losses compute with the codes of two classes, and index with those of more.
@@ -141,6 +181,8 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
 
     def _labels(self, raw: np.ndarray) -> np.ndarray:
         if raw.shape[1] > 1:
+            if isinstance(self.model_.loss, PerOutput):
+                return (raw > 0).astype(int)
             return self.classes_.take(raw.argmax(axis=1))
         return self.classes_.take(self._is_second_class(raw[:, 0], 0), mode="clip")
 
@@ -154,29 +196,33 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
         probabilities[:, 0], probabilities[:, 1] = 1 - predicted, predicted
         return probabilities
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Return the raw scores of X, with shape (n_samples, n_classes).
 
         For two classes the shape is (n_samples,), and a positive score favours the second.
         """
-        raw = self._scores(X)
+        raw = self._scores(X, offset)
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict the most probable class of each row of X, with shape (n_samples,)."""
-        return self._labels(self._scores(X))
+        return self._labels(self._scores(X, offset))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Return the probability of each of `classes_`, with shape (n_samples, n_classes)."""
-        return self._probabilities(self._scores(X))
+        return self._probabilities(self._scores(X, offset))
 
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` would return after each round."""
-        yield from map(self._labels, self._staged_scores(X))
+        yield from map(self._labels, self._staged_scores(X, offset))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict_proba` would return after each round."""
-        yield from map(self._probabilities, self._staged_scores(X))
+        yield from map(self._probabilities, self._staged_scores(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the share of the rows for which `predict` is right."""
+        return accuracy_score(y, _predictions(self, X, offset), sample_weight=sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
         """Return the number of each row's leaf in each tree.

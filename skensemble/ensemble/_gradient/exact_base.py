@@ -17,7 +17,7 @@ from skensemble._estimator.parameters import NON_NEGATIVE, fraction, integer, on
 from skensemble._estimator.progress import Progress
 from skensemble._input.frames import take
 from skensemble._input.subsets import rows_of
-from skensemble._input.targets import read_weights
+from skensemble._input.targets import read_groups, read_weights
 from skensemble._losses import Loss
 from skensemble.ensemble._base import BaseEnsemble
 from skensemble.ensemble._gradient.base import (
@@ -28,6 +28,7 @@ from skensemble.ensemble._gradient.base import (
 from skensemble.ensemble._gradient.exact_record import ExactRecord
 from skensemble.ensemble._gradient.loop import boost
 from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._gradient.offsets import best_start, read_offset
 from skensemble.ensemble._gradient.rounds import Booster, tree_seeds
 from skensemble.ensemble._gradient.stopping import Patience, hold_out, own_rows
 from skensemble.ensemble._members import tree_members, tree_parameters
@@ -75,7 +76,14 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
 
     @atomic_fit
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, monitor: Monitor | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        monitor: Monitor | None = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Fit the trees, one round after another.
 
@@ -95,6 +103,13 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
             The estimator holds the rounds up to `i`. `state` is a dict of `X`, `y`,
             `sample_weight`, `sample_mask` (the rows that the round drew) and `raw_predictions`.
 
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function, such as the
+            logarithm of an exposure. The model then needs one to predict.
+
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row. Early stopping sets aside whole groups.
+
         Returns
         -------
         self : object
@@ -108,12 +123,13 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
             )
         if self.keep_best and self.n_iter_no_change is None:
             raise ValueError("keep_best=True needs n_iter_no_change, which finds the best round.")
-        matrix, y, model = self._read_data(X, y, self._kept_model())
+        matrix, y, model = self._read_data(X, y, self._kept_model(), offset is not None)
         if self.n_estimators < model.n_rounds:
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be at least the {model.n_rounds} rounds "
                 "already fitted when warm_start=True."
             )
+        offset, groups = read_offset(offset, model, len(y)), read_groups(groups, len(y))
         given_weight = read_weights(sample_weight, len(y))
         all_weight = weight = moderate_weights(given_weight)[0]
         y = without_dropped_targets(y, weight)
@@ -122,10 +138,13 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
         held = None
         if self.n_iter_no_change is not None:
             labels = y if is_classifier(self) else None
-            held, weight = hold_out(len(y), weight, labels, self.validation_fraction, model.seed)
+            held, weight = hold_out(
+                len(y), weight, labels, groups, self.validation_fraction, model.seed
+            )
         if not model.trees:
-            model = replace(model, start=self._fit_start(model, X, y, weight, given_weight, held))
-        booster = self._make_booster(model, X, matrix, y, weight)
+            start = self._fit_start(model, X, y, offset, weight, given_weight, held)
+            model = replace(model, start=start)
+        booster = self._make_booster(model, X, matrix, y, offset, weight)
         validation = None if held is None else own_rows(booster, all_weight, held)
         record = ExactRecord(booster, vars(self), validation, Patience.of(self))
 
@@ -152,18 +171,21 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
         model: BoostedTrees,
         X: Any,
         y: np.ndarray,
+        offset: np.ndarray | None,
         weight: np.ndarray | None,
         given_weight: np.ndarray | None,
         held: np.ndarray | None,
     ) -> np.ndarray | None:
         """Set `init_`, and return the start value if it is a constant."""
         if self.init is None:
-            start = np.atleast_1d(model.loss.start(y, weight))
+            start = best_start(model.loss, y, weight, offset)
             self.init_ = self._constant_model(start, y, weight)
             return start
         if isinstance(self.init, str):
             self.init_ = self.init
             return np.zeros(model.n_columns)
+        if offset is not None:
+            raise ValueError("init cannot be an estimator if offset is given: it would ignore it.")
         self.init_ = clone(self.init, safe=False)
         rows = None if held is None else np.delete(np.arange(len(y)), held)
         with rows_of(X):
@@ -171,9 +193,9 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
         return None
 
     def _make_booster(
-        self, model: BoostedTrees, X: Any, matrix: Any, y: np.ndarray, weight: np.ndarray | None
+        self, model: BoostedTrees, X: Any, matrix: Any, y: np.ndarray, offset: Any, weight: Any
     ) -> Booster:
-        schema, raw = self.schema_, model.start_scores(len(y))
+        schema, raw = self.schema_, model.start_scores(len(y), offset)
         if model.start is None:
             raw.T[:] = init_scores(self, model.loss, X)
         self.max_features_ = count_features(self.max_features, schema.n_features)
@@ -189,12 +211,12 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
     def _constant_model(self, start: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> Any:
         """Return a scikit-learn estimator that predicts the start value, as other tools expect."""
 
-    def _scores(self, X: Any) -> np.ndarray:
-        scores, model = self._predict(X), self.model_
+    def _scores(self, X: Any, offset: Any) -> np.ndarray:
+        scores, model = super()._scores(X, offset), self.model_
         return scores + init_scores(self, model.loss, X) if model.start is None else scores
 
-    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
-        stages, model = super()._staged_scores(X), self.model_
+    def _staged_scores(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+        stages, model = super()._staged_scores(X, offset), self.model_
         return (
             map(init_scores(self, model.loss, X).__add__, stages) if model.start is None else stages
         )

@@ -1,19 +1,28 @@
 """Histogram gradient boosting (Ke et al. 2017): the estimators and their losses."""
 
 from collections.abc import Iterator
+from functools import partial
 from numbers import Real
+from statistics import fmean
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import d2_pinball_score
 
 from skensemble._compat import Interval, passes_for_stock
+from skensemble._estimator.outputs import squeeze_outputs
 from skensemble._estimator.parameters import (
     fraction,
     one_of,
     parameters,
     positional,
 )
-from skensemble._input.targets import class_weights, read_labels
+from skensemble._input.targets import (
+    class_weights,
+    has_several_outputs,
+    read_labels,
+    read_values,
+)
 from skensemble._losses import (
     AbsoluteError,
     Binomial,
@@ -21,14 +30,26 @@ from skensemble._losses import (
     Huber,
     Loss,
     Multinomial,
+    PerOutput,
     Pinball,
     Poisson,
+    Quantiles,
     SquaredError,
     Tweedie,
 )
 from skensemble.ensemble._gradient.base import BoostedClassifier, BoostedRegressor
 from skensemble.ensemble._gradient.histogram_base import BaseHistGradientBoosting
 from skensemble.ensemble._meta.labels import clone_for_codes
+
+
+def _read_indicators(y: Any, n_rows: int) -> np.ndarray:
+    classes, codes = read_labels(y, n_rows, multi_output=True)
+    if not all(set(labels.tolist()) <= {0, 1} for labels in classes):
+        raise ValueError(
+            "A y of several columns must hold only 0 and 1, which tell whether a row has each "
+            "label. For other classes, use sklearn.multioutput.MultiOutputClassifier."
+        )
+    return np.array(list(map(np.take, classes, codes.T)), float).T
 
 
 @passes_for_stock
@@ -82,9 +103,9 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         more classes.
 
     interaction_cst : list or tuple or {'no_interactions', 'pairwise'} or None, default=None
-        Groups of feature positions: the splits on a path to a leaf all come from one
-        group. Unlisted features form a further group. "pairwise" allows any two
-        features, and "no_interactions" one.
+        Groups of feature positions or names: the splits on a path to a leaf all come
+        from one group. Unlisted features form a further group. "pairwise" allows any
+        two features, and "no_interactions" one.
 
     warm_start : bool, default=False
         Whether another call of `fit` keeps the fitted members and adds to them.
@@ -154,11 +175,22 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    n_trees_per_iteration_ : int
-        The number of classes if there are three or more, and otherwise one.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted. For a multilabel target, the positions of its columns.
 
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the gain of all splits.
+
+    n_trees_per_iteration_ : int
+        The number of outputs, labels or quantiles, or of classes if there are three or
+        more.
+
+    train_score_ : ndarray of shape (n_iter_ + 1,)
+        The score on the training rows at the start and after each round; for
+        `scoring="loss"` that is minus the loss. Empty without early stopping.
+
+    validation_score_ : ndarray of shape (n_iter_ + 1,)
+        The same on the validation rows. Empty if there are none.
 
     n_iter_ : int
         The number of rounds that ran.
@@ -169,16 +201,6 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
 
     do_early_stopping_ : bool
         Whether early stopping was on.
-
-    train_score_ : ndarray of shape (n_iter_ + 1,)
-        The score on the training rows at the start and after each round; for
-        `scoring="loss"` that is minus the loss. Empty without early stopping.
-
-    validation_score_ : ndarray of shape (n_iter_ + 1,)
-        The same on the validation rows. Empty if there are none.
-
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
 
     Examples
     --------
@@ -194,8 +216,24 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
 
     _is_second_class = np.greater
 
-    def _make_loss(self) -> Loss:
-        n_classes = len(self.classes_)
+    def _read_target(self, y: Any, n_rows: int) -> np.ndarray:
+        if not has_several_outputs(y):
+            return super()._read_target(y, n_rows)
+        indicators = _read_indicators(y, n_rows)
+        if self.class_weight is not None:
+            raise ValueError(
+                "class_weight is not supported with several outputs, which share their row weights."
+            )
+        self._set_classes(np.arange(indicators.shape[1]))
+        return indicators
+
+    def _loss_for(self, target: np.ndarray) -> Loss:
+        if target.ndim == 1:
+            return self._make_loss()
+        return PerOutput((self._make_loss(n_classes=2),) * target.shape[1])
+
+    def _make_loss(self, n_classes: int | None = None) -> Loss:
+        n_classes = n_classes or len(self.classes_)
         if not isinstance(self.loss, Loss):
             return Multinomial(n_classes) if n_classes > 2 else Binomial()
         # The defaults of these suit only regression, and only one score a row.
@@ -215,15 +253,20 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         return by_class
 
     def _read_validation_target(self, y: Any, n_rows: int) -> np.ndarray:
+        if has_several_outputs(y):
+            return _read_indicators(y, n_rows)
         (labels,), codes = read_labels(y, n_rows, multi_output=False)
         code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in labels.tolist() if label not in code_of]:
             raise ValueError(f"y_val has labels that y lacks: {unknown}.")
         return self._as_target(np.array([code_of[label] for label in labels.tolist()])[codes[:, 0]])
 
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+    def _as_given(self, y: np.ndarray) -> np.ndarray:
+        return self.classes_[y.astype(np.intp)]
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `decision_function` would return after each round."""
-        for raw in self._staged_scores(X):
+        for raw in self._staged_scores(X, offset):
             yield raw[:, 0] if raw.shape[1] == 1 else raw
 
 
@@ -235,7 +278,7 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         ),
         Loss,
     ],
-    quantile=[fraction("both"), None],
+    quantile=[fraction("both"), "array-like", None],
     power=[Interval(Real, 1, 2, closed="both")],
 )
 class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
@@ -245,9 +288,9 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
 
     Parameters
     ----------
-    loss : {'absolute_error', 'gamma', 'huber', 'poisson', 'quantile', 'squared_error', \
-            'tweedie'} or Loss, default='squared_error'
-        The loss, by name or as a `skensemble.losses.Loss` of your own. "huber" is
+    loss : str or Loss, default='squared_error'
+        The loss: "squared_error", "absolute_error", "huber", "quantile", "poisson",
+        "tweedie", "gamma", or a `skensemble.losses.Loss` of your own. "huber" is
         squared for small errors and absolute for large ones. "poisson", "tweedie" and
         "gamma" predict a positive mean; the first two need `y >= 0`, and the last `y >
         0`.
@@ -290,9 +333,9 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
         more classes.
 
     interaction_cst : list or tuple or {'no_interactions', 'pairwise'} or None, default=None
-        Groups of feature positions: the splits on a path to a leaf all come from one
-        group. Unlisted features form a further group. "pairwise" allows any two
-        features, and "no_interactions" one.
+        Groups of feature positions or names: the splits on a path to a leaf all come
+        from one group. Unlisted features form a further group. "pairwise" allows any
+        two features, and "no_interactions" one.
 
     warm_start : bool, default=False
         Whether another call of `fit` keeps the fitted members and adds to them.
@@ -335,8 +378,9 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
     keep_best : bool, default=False
         Whether to drop the rounds after `best_iteration_`. It needs early stopping.
 
-    quantile : float in [0.0, 1.0] or None, default=None
-        For "quantile", the quantile to estimate. For "huber", the share of the rows
+    quantile : float in [0.0, 1.0] or array-like or None, default=None
+        For "quantile", the quantile to estimate, or a rising list of them, for which
+        `predict` gives columns that never cross. For "huber", the share of the rows
         whose errors count as small, where None means 0.9.
 
     power : float in [1, 2], default=1.5
@@ -366,11 +410,19 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    n_trees_per_iteration_ : int
-        The number of classes if there are three or more, and otherwise one.
-
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the gain of all splits.
+
+    n_trees_per_iteration_ : int
+        The number of outputs, labels or quantiles, or of classes if there are three or
+        more.
+
+    train_score_ : ndarray of shape (n_iter_ + 1,)
+        The score on the training rows at the start and after each round; for
+        `scoring="loss"` that is minus the loss. Empty without early stopping.
+
+    validation_score_ : ndarray of shape (n_iter_ + 1,)
+        The same on the validation rows. Empty if there are none.
 
     n_iter_ : int
         The number of rounds that ran.
@@ -382,13 +434,6 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
     do_early_stopping_ : bool
         Whether early stopping was on.
 
-    train_score_ : ndarray of shape (n_iter_ + 1,)
-        The score on the training rows at the start and after each round; for
-        `scoring="loss"` that is minus the loss. Empty without early stopping.
-
-    validation_score_ : ndarray of shape (n_iter_ + 1,)
-        The same on the validation rows. Empty if there are none.
-
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
@@ -399,8 +444,41 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
     """
 
     loss: Any = positional("squared_error")
-    quantile: float | None = None
+    quantile: Any = None
     power: float = 1.5
+
+    def _read_target(self, y: Any, n_rows: int) -> np.ndarray:
+        self.n_trees_per_iteration_ = 1
+        return self._read_validation_target(y, n_rows)
+
+    def _read_validation_target(self, y: Any, n_rows: int) -> np.ndarray:
+        values = read_values(y, n_rows, multi_output=has_several_outputs(y))
+        return np.asfortranarray(squeeze_outputs(values))
+
+    def _loss_for(self, target: np.ndarray) -> Loss:
+        if not np.ndim(self.quantile) or self.loss not in ("quantile", "huber"):
+            loss = self._make_loss()
+            return loss if target.ndim == 1 else PerOutput((loss,) * target.shape[1])
+        if self.loss != "quantile" or target.ndim > 1:
+            raise ValueError("A list for quantile needs loss='quantile' and a y of one column.")
+        levels = list(self.quantile)
+        are_numbers = levels and all(isinstance(level, Real) for level in levels)
+        if not (are_numbers and (np.diff([0, *levels, 1]) > 0).all()):
+            raise ValueError(f"quantile must list rising numbers between 0 and 1, got {levels}.")
+        return Quantiles(tuple(Pinball(float(level), interpolate=True) for level in levels))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the R² of `predict`, or for a list of quantiles their mean D² of pinball loss."""
+        if not isinstance(loss := self.model_.loss, Quantiles):
+            return super().score(X, y, sample_weight, offset=offset)
+        levels, predicted = (
+            [vars(each)["level"] for each in loss.losses],
+            self.predict(X, offset=offset),
+        )
+        score = partial(d2_pinball_score, y, sample_weight=sample_weight)
+        return fmean(
+            score(own, alpha=level) for own, level in zip(predicted.T, levels, strict=True)
+        )
 
     def _make_loss(self) -> Loss:
         if isinstance(self.loss, Loss):

@@ -1,6 +1,7 @@
 """The parameters and the fit of both histogram boosters."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -9,6 +10,7 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
+from sklearn.utils import Tags
 
 from skensemble._compat import SKLEARN_VERSION, openmp_threads
 from skensemble._engine import HistogramLearner
@@ -24,8 +26,12 @@ from skensemble._estimator.parameters import (
     share,
 )
 from skensemble._estimator.progress import Progress
-from skensemble._input.targets import multiply_weights, read_weights
-from skensemble._losses import Loss, weighted_mean
+from skensemble._input.targets import (
+    multiply_weights,
+    read_groups,
+    read_weights,
+)
+from skensemble._losses import Loss, PerOutput, weighted_mean
 from skensemble.ensemble._gradient.base import (
     BaseBoosting,
     moderate_weights,
@@ -35,6 +41,8 @@ from skensemble.ensemble._gradient.histogram_record import HistogramRecord, rows
 from skensemble.ensemble._gradient.histogram_rules import check_derivatives, histogram_rules
 from skensemble.ensemble._gradient.loop import boost
 from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._gradient.offsets import best_start, read_offset
+from skensemble.ensemble._gradient.outputs import PerOutputBooster
 from skensemble.ensemble._gradient.rounds import Booster, as_seen_by_loss
 from skensemble.ensemble._gradient.stopping import Patience, ScoredRows, hold_out
 
@@ -106,6 +114,9 @@ class BaseHistGradientBoosting(BaseBoosting):
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset: Any = None,
+        offset_val: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Fit the trees, one round after another.
 
@@ -114,8 +125,9 @@ class BaseHistGradientBoosting(BaseBoosting):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The training rows. Values may be missing or infinite.
 
-        y : array-like of shape (n_samples,)
-            The labels or the values to predict.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The labels or the values to predict. For a classifier, several columns tell by 0
+            and 1 whether a row has each label.
 
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row. Zero drops the row.
@@ -129,18 +141,29 @@ class BaseHistGradientBoosting(BaseBoosting):
         sample_weight_val : array-like of shape (n_validation_samples,), default=None
             The weights of `X_val`. A classifier multiplies them by the class weights of `y`.
 
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function, such as the
+            logarithm of an exposure. The model then needs one to predict.
+
+        offset_val : float or array-like, default=None
+            The offset of `X_val`.
+
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row. Early stopping sets aside whole groups.
+
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        self._check_validation_arguments(X_val, y_val)
-        matrix, y, model = self._read_data(X, y, vars(self).get("model_"))
+        self._check_validation_arguments(X_val, y_val, offset_val)
+        matrix, y, model = self._read_data(X, y, vars(self).get("model_"), offset is not None)
         if self.max_iter < model.n_rounds:
             raise ValueError(
                 f"max_iter={self.max_iter} must be larger than or equal to "
                 f"n_iter_={model.n_rounds} when warm_start==True."
             )
+        offset, groups = read_offset(offset, model, len(y)), read_groups(groups, len(y))
         weight, exponent = moderate_weights(read_weights(sample_weight, len(y)))
         by_class = self._class_weights(y, weight)
         all_weight = weight = _with_class_weights(weight, y, by_class)
@@ -151,14 +174,17 @@ class BaseHistGradientBoosting(BaseBoosting):
         is_wanted = is_large or X_val is not None or self.keep_best
         is_auto = self.early_stopping == "auto"
         self.do_early_stopping_ = bool(is_wanted if is_auto else self.early_stopping)
-        labels, held, validation = y if is_classifier(self) else None, None, None
+        labels, held, validation = y if is_classifier(self) and y.ndim == 1 else None, None, None
         if self.do_early_stopping_ and X_val is None and self.validation_fraction is not None:
-            held, weight = hold_out(len(y), weight, labels, self.validation_fraction, model.seed)
+            held, weight = hold_out(
+                len(y), weight, labels, groups, self.validation_fraction, model.seed
+            )
 
-        booster = self._make_booster(model, matrix, y, weight, exponent)
+        booster = self._make_booster(model, matrix, y, offset, weight, exponent)
         table = None if self.scoring == "loss" else X  # Only a scorer needs the features.
         if X_val is not None:
-            validation = self._given_rows(booster, X_val, y_val, sample_weight_val, by_class)
+            given = X_val, y_val, sample_weight_val, offset_val
+            validation = self._given_rows(booster, *given, by_class)
         elif held is not None:
             validation = rows_to_score(booster, table, all_weight, held)
         record = HistogramRecord(booster, vars(self))
@@ -171,7 +197,9 @@ class BaseHistGradientBoosting(BaseBoosting):
         vars(self).update(record.attributes(self.keep_best))
         return self
 
-    def _check_validation_arguments(self, X_val: Any, y_val: Any) -> None:
+    def _check_validation_arguments(self, X_val: Any, y_val: Any, offset_val: Any) -> None:
+        if X_val is None and offset_val is not None:
+            raise ValueError("offset_val is provided, but X_val was not provided.")
         if (X_val is None) != (y_val is None):
             given, absent = ("X_val", "y_val") if y_val is None else ("y_val", "X_val")
             raise ValueError(f"{given} is provided, but {absent} was not provided.")
@@ -188,40 +216,53 @@ class BaseHistGradientBoosting(BaseBoosting):
         return None
 
     def _make_booster(
-        self, model: BoostedTrees, matrix: Any, y: np.ndarray, weight: Any, weight_exponent: int
+        self,
+        model: BoostedTrees,
+        matrix: Any,
+        y: np.ndarray,
+        offset: Any,
+        weight: Any,
+        exponent: int,
     ) -> Booster:
         """Bin the features, and pick up where an earlier fit ended or else at the start value."""
-        rules = histogram_rules(self, model.loss, weight_exponent)
+        rules = histogram_rules(self, model.loss, exponent)
         if not model.trees:
-            model = replace(
-                model, start=np.full(model.n_columns, model.loss.start(y, weight), float)
-            )
+            start = np.full(model.n_columns, best_start(model.loss, y, weight, offset))
+            model = replace(model, start=start)
         n_levels, threads = self.schema_.n_levels, n_threads(self.n_jobs)
         learner = HistogramLearner(matrix, n_levels, rules, self.max_bins, weight, threads)
-        raw = model.start_scores(len(y))
+        raw = model.start_scores(len(y), offset)
         if isinstance(self.loss, Loss):
-            scores = as_seen_by_loss(raw)
-            check_derivatives(model.loss.adapt(y, scores, weight), y, scores)
-        return Booster(
+            check_derivatives(model.loss, y, as_seen_by_loss(raw), weight)
+        return (PerOutputBooster if isinstance(model.loss, PerOutput) else Booster)(
             model, learner, self.schema_, matrix, y, weight, raw, self.learning_rate, self.subsample
         )
 
     def _given_rows(
-        self, booster: Booster, X: Any, y: Any, sample_weight: Any, by_class: np.ndarray | None
+        self, booster: Booster, X: Any, y: Any, sample_weight: Any, offset: Any, by_class: Any
     ) -> ScoredRows:
         matrix = read_rows(self, X)
         weight = moderate_weights(read_weights(sample_weight, matrix.shape[0]))[0]
         y = self._read_validation_target(y, matrix.shape[0])
+        if y.shape[1:] != booster.y.shape[1:]:
+            raise ValueError(f"y_val must have the outputs of y, but its shape is {y.shape}.")
         if by_class is not None and not weighted_mean(by_class[y.astype(np.intp)], weight):
             raise ValueError("class_weight leaves every row of X_val with a weight of zero.")
         weight = _with_class_weights(weight, y, by_class)
         y = without_dropped_targets(y, weight)
         booster.loss.check_target(y)
         raw = booster.follow(matrix)
+        if (offset := read_offset(offset, booster.earlier, len(y), "offset_val")) is not None:
+            raw += offset.T
         return ScoredRows(y, weight, lambda: raw, X)
 
+    @abstractmethod
     def _read_validation_target(self, y: Any, n_rows: int) -> np.ndarray:
-        return self._read_target(y, n_rows)
+        """Return `y_val` as the loss takes it."""
+
+    def _as_given(self, y: np.ndarray) -> np.ndarray:
+        """Return a target as a scorer takes it."""
+        return y
 
     def _scorer(self, booster: Booster) -> Callable[[ScoredRows], float] | None:
         """Return what scores the model so far on some rows, unless that is the loss."""
@@ -231,10 +272,10 @@ class BaseHistGradientBoosting(BaseBoosting):
 
         def score(rows: ScoredRows) -> float:
             # The rows' scores are known. Walking all trees in each round would be quadratic.
-            so_far = with_known_output(self, rows.X, rows.raw().T, model_=booster.model())
-            y = self.classes_[rows.y.astype(np.intp)] if is_classifier(self) else rows.y
+            model = replace(booster.model(), has_offset=False)  # Those scores include it.
+            so_far = with_known_output(self, rows.X, rows.raw().T, model_=model)
             weights = {} if rows.weight is None else {"sample_weight": rows.weight}
-            return scorer(so_far, rows.X, y, **weights)
+            return scorer(so_far, rows.X, self._as_given(rows.y), **weights)
 
         return score
 
@@ -242,6 +283,13 @@ class BaseHistGradientBoosting(BaseBoosting):
     def n_iter_(self) -> int:
         """The number of rounds in the model."""
         return self.model_.n_rounds
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_label = True
+        return tags
 
     def get_metadata_routing(self) -> Any:
         """Return the metadata that `fit` and `score` ask a meta-estimator for."""

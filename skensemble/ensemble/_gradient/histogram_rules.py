@@ -11,7 +11,8 @@ from sklearn.base import is_classifier
 
 from skensemble._compat import check_monotonic_cst
 from skensemble._engine import Rules, Target
-from skensemble._losses import Loss
+from skensemble._input.schema import Schema
+from skensemble._losses import Loss, PerOutput
 from skensemble.ensemble._gradient.rounds import max_leaf_value
 from skensemble.tree._rules import make_rules
 
@@ -22,7 +23,9 @@ _MIN_CLASS_HESSIAN = 1e-3
 def histogram_rules(booster: Any, loss: Loss, weight_exponent: int) -> Rules:
     """Return the rules of an estimator whose weights were multiplied by `2 ** weight_exponent`."""
     schema = booster.schema_
-    if booster.monotonic_cst is not None and booster.n_trees_per_iteration_ > 1:
+    if isinstance(loss, PerOutput):
+        loss = loss.losses[0]
+    elif booster.monotonic_cst is not None and booster.n_trees_per_iteration_ > 1:
         raise ValueError(
             "monotonic constraints are not supported for multiclass classification: set "
             "monotonic_cst=None."
@@ -42,17 +45,20 @@ def histogram_rules(booster: Any, loss: Loss, weight_exponent: int) -> Rules:
         l2=l2,
         min_hessian=_MIN_CLASS_HESSIAN if is_classifier(booster) else 0.0,
         max_step=max_leaf_value(loss, booster.learning_rate),
-        interactions=_interaction_groups(booster.interaction_cst, schema.n_features),
+        interactions=_interaction_groups(booster.interaction_cst, schema),
     )
 
 
-def _interaction_groups(interaction_cst: Any, n_features: int) -> np.ndarray | None:
+def _interaction_groups(interaction_cst: Any, schema: Schema) -> np.ndarray | None:
     """Return a mask (n_groups, n_features) of the features that may share a branch."""
     if interaction_cst is None:
         return None
+    n_features = schema.n_features
     if isinstance(interaction_cst, str):
         size = 2 if interaction_cst == "pairwise" else 1
-        interaction_cst = combinations(range(n_features), size)
+        interaction_cst = list(combinations(range(n_features), size))
+    if any(isinstance(group, str) for group in interaction_cst):
+        raise ValueError(f"interaction_cst must hold lists of names, got {interaction_cst!r}.")
     try:
         groups = [list(group) for group in interaction_cst]
     except TypeError:
@@ -61,7 +67,11 @@ def _interaction_groups(interaction_cst: Any, n_features: int) -> np.ndarray | N
             f"interaction_cst={interaction_cst!r}."
         ) from None
     mask = np.zeros((len(groups) + 1, n_features), dtype=bool)
-    for row, group in zip(mask, groups, strict=False):
+    position = {name: j for j, name in enumerate(() if schema.names is None else schema.names)}
+    for row, given in zip(mask, groups, strict=False):
+        if unknown := [j for j in given if isinstance(j, str) and j not in position]:
+            raise ValueError(f"interaction_cst has names that no column of X has: {unknown}.")
+        group = [position[j] if isinstance(j, str) else j for j in given]
         if not all(isinstance(j, Integral) and 0 <= int(j) < n_features for j in group):
             raise ValueError(
                 "Interaction constraints must consist of integer indices in [0, n_features - 1] "
@@ -73,8 +83,13 @@ def _interaction_groups(interaction_cst: Any, n_features: int) -> np.ndarray | N
     return mask[mask.any(axis=1)]
 
 
-def check_derivatives(loss: Loss, y: np.ndarray, raw: np.ndarray) -> None:
+def check_derivatives(
+    loss: Loss, y: np.ndarray, raw: np.ndarray, weight: np.ndarray | None
+) -> None:
     """Try a user's loss once, so that a mistake in it is named before it spoils the trees."""
+    if isinstance(loss, PerOutput):
+        (loss, y), raw = next(loss.parts(y)), raw[0]
+    loss = loss.adapt(y, raw, weight)
     name = f"loss={type(loss).__name__}"
     if np.shape(loss.value(y, raw)) != y.shape:
         raise ValueError(f"{name}: value must return one number a row, with shape {y.shape}.")

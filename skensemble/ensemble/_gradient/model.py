@@ -21,6 +21,7 @@ class BoostedTrees(TreeEnsemble):
     n_columns: int = 1
     scale: float = 1.0  # The learning rate, unless the trees' values include it.
     seed: int | None = None  # Of the first fit, so that a warm start goes on with its draws.
+    has_offset: bool = False  # Whether the trees were fitted on top of an offset for each row.
     tree_parameters: dict[str, Any] = field(default_factory=dict)  # To show trees as estimators.
 
     @property
@@ -38,10 +39,12 @@ class BoostedTrees(TreeEnsemble):
         total = self.scale * self._predictor.total(matrix)
         return total if self.start is None else self.start + total
 
-    def start_scores(self, n_rows: int) -> Array:
+    def start_scores(self, n_rows: int, offset: Array | None = None) -> Array:
         """Return a new (n_columns, rows) array of the scores before any tree."""
         scores = np.zeros((self.n_columns, n_rows))
         scores.T[:] = 0 if self.start is None else self.start
+        if offset is not None:
+            scores += offset.T
         return scores
 
     def staged(self, matrix: Matrix) -> Iterator[Array]:

@@ -40,8 +40,30 @@ def stratified_rows(
     return np.sort(rows[drawn])
 
 
+def _in_drawn_groups(
+    groups: np.ndarray, classes: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Mark whole groups of about `size` rows in all, but never a whole class."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    # Groups are stratified by their rarest class.
+    by_rarity, strata = np.bincount(classes).argsort().argsort(), np.full(len(sizes), classes.max())
+    np.minimum.at(strata, groups, by_rarity[classes])
+    # A giant group would leave too little to train on.
+    eligible = np.flatnonzero(sizes <= max(size, 2 * np.median(sizes)))
+    count = np.clip(round(size / sizes[eligible].mean()), 1, len(eligible))
+    is_drawn = np.isin(np.arange(len(sizes)), stratified_rows(eligible, strata, count, rng))
+    for lost in np.setdiff1d(classes, classes[~is_drawn[groups]]):
+        is_drawn[groups[np.argmax(classes == lost)]] = False
+    return is_drawn[groups]
+
+
 def hold_out(
-    n_rows: int, weight: np.ndarray | None, labels: np.ndarray | None, share: float, seed: int
+    n_rows: int,
+    weight: np.ndarray | None,
+    labels: np.ndarray | None,
+    groups: np.ndarray | None,
+    share: float,
+    seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the validation rows, and training weights that are zero on them.
 
@@ -54,9 +76,16 @@ def hold_out(
             f"validation_fraction={share} sets aside {size} of n_samples={len(rows)} rows for "
             "early stopping, which leaves none to train on."
         )
-    held = stratified_rows(rows, labels, size, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    if groups is None:
+        held = stratified_rows(rows, labels, size, rng)
+    else:
+        classes = np.zeros(len(rows), np.intp) if labels is None else labels[rows].astype(np.intp)
+        held = rows[_in_drawn_groups(groups[rows], classes, size, rng)]
     if not len(held):
-        raise ValueError("Early stopping needs a validation row, but each class has only one row.")
+        unit = "row" if groups is None else "group"
+        whole = "the data have" if labels is None else "each class has"
+        raise ValueError(f"Early stopping needs a validation {unit}, but {whole} only one {unit}.")
     training_weight = np.ones(n_rows) if weight is None else weight.copy()
     training_weight[held] = 0
     return held, training_weight
