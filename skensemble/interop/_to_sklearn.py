@@ -79,6 +79,10 @@ def to_sklearn(model: Any) -> Any:
     TypeError
         If `model` is of another class, or of a subclass.
 
+    See Also
+    --------
+    from_sklearn : Converts in the other direction.
+
     Examples
     --------
     >>> from skensemble import DecisionTreeRegressor, to_sklearn

@@ -148,7 +148,18 @@ class BoostedRegressor(RegressorMixin, BaseBoosting):
         return r2_score(y, _predictions(self, X, offset), sample_weight=sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
-        """Return the number of each row's leaf in each tree, with shape (n_samples, n_rounds)."""
+        """Return the number of each row's leaf in each tree.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples, n_rounds)
+            The number of each leaf among the nodes of its tree.
+        """
         leaves = self._leaves(X)
         return leaves if isinstance(self.model_.loss, PerOutput) else leaves[:, :, 0]
 
@@ -227,6 +238,14 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
     def apply(self, X: Any) -> np.ndarray:
         """Return the number of each row's leaf in each tree.
 
-        The shape is (n_samples, n_rounds, n_trees_per_iteration_).
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples, n_rounds, n_trees_per_iteration_)
+            The number of each leaf among the nodes of its tree.
         """
         return self._leaves(X)

@@ -202,6 +202,19 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
     do_early_stopping_ : bool
         Whether early stopping was on.
 
+    See Also
+    --------
+    HistGradientBoostingRegressor : The same method for values.
+    GradientBoostingClassifier : Boosting that tries every threshold.
+    skensemble.losses.Loss : The base class for a loss of your own.
+
+    References
+    ----------
+    .. [1] J. Friedman, "Greedy Function Approximation: A Gradient Boosting Machine", Annals
+       of Statistics 29, 1189-1232, 2001.
+    .. [2] G. Ke and others, "LightGBM: A Highly Efficient Gradient Boosting Decision Tree",
+       Advances in Neural Information Processing Systems 30, 2017.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -433,6 +446,19 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
 
     do_early_stopping_ : bool
         Whether early stopping was on.
+
+    See Also
+    --------
+    HistGradientBoostingClassifier : The same method for classes.
+    GradientBoostingRegressor : Boosting that tries every threshold.
+    skensemble.losses.Loss : The base class for a loss of your own.
+
+    References
+    ----------
+    .. [1] J. Friedman, "Greedy Function Approximation: A Gradient Boosting Machine", Annals
+       of Statistics 29, 1189-1232, 2001.
+    .. [2] G. Ke and others, "LightGBM: A Highly Efficient Gradient Boosting Decision Tree",
+       Advances in Neural Information Processing Systems 30, 2017.
 
     Examples
     --------

@@ -292,7 +292,13 @@ class BaseHistGradientBoosting(BaseBoosting):
         return tags
 
     def get_metadata_routing(self) -> Any:
-        """Return the metadata that `fit` and `score` ask a meta-estimator for."""
+        """Return the metadata that `fit` and `score` ask a meta-estimator for.
+
+        Returns
+        -------
+        routing : MetadataRequest
+            The requests, for scikit-learn to follow.
+        """
         requests = super().get_metadata_routing()
         if SKLEARN_VERSION >= (1, 10):
             requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
