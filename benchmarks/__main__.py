@@ -1,29 +1,20 @@
-"""Measure skensemble beside its peers: time, ratio, held-out error and peak memory."""
+"""Measure skensemble beside its peers: time, held-out error and peak memory."""
 
 import argparse
-import json
 import os
 import platform
-from dataclasses import asdict
-from functools import partial
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
+from time import perf_counter
+
+import pandas as pd
 
 from benchmarks import datasets, report
 from benchmarks.measure import measure
-from benchmarks.models import OURS, is_installed
+from benchmarks.models import OURS, PACKAGES, STOCK, is_installed, library_of, module_of
 from benchmarks.suites import SUITES
 
-VERSIONS = [
-    "numpy",
-    "scipy",
-    "scikit-learn",
-    "scikit-learn-intelex",
-    "lightgbm",
-    "xgboost",
-    "xgboost-cpu",
-    "catboost",
-]
+VERSIONS = ["numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "lightgbm"]
 
 
 def describe_machine():
@@ -33,52 +24,52 @@ def describe_machine():
     return f"{system}; Python {platform.python_version()}, {versions}."
 
 
-def main():
+def read_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suites", nargs="*", metavar="SUITE", help=f"none, or (default: all) {', '.join(SUITES)}"
     )
     parser.add_argument("--data", help="a folder of CSV files, each with its target last")
-    parser.add_argument("--sets", nargs="+", help="use only the data sets whose names start so")
+    parser.add_argument("--sets", nargs="+", default=[""], help="only sets whose names start so")
     parser.add_argument("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
-    parser.add_argument("--save", type=Path, help="a JSON file; suites that are not run stay in it")
-    parser.add_argument(
-        "--page", type=Path, help="a Markdown page to write the tables and chart into"
-    )
+    parser.add_argument("--save", type=Path, help="a CSV file; suites that are not run stay in it")
+    parser.add_argument("--page", type=Path, help="a Markdown page for the summary and the chart")
     options = parser.parse_args()
     if unknown := set(options.suites) - {*SUITES, "none"}:
         parser.error(f"unknown suites: {sorted(unknown)}")
+    return options
 
-    for module in ("skensemble.ensemble", "sklearn.ensemble"):  # once, for all forked processes
-        import_module(module)
+
+def run_suite(name, sets, libraries):
+    """Yield a record for each case and contender, and print it."""
+    for case in SUITES[name](sets):
+        contenders = [each for each in (OURS, *case.peers) if library_of(each) in libraries]
+        found = {contender: measure(case, contender) for contender in contenders}
+        times = [f"{contender} {own['seconds']:.3g} s" for contender, own in found.items()]
+        print(name, case.name, *times, sep=" | ", flush=True)
+        for contender, own in found.items():
+            yield {"suite": name, "case": case.name, "contender": contender, **own}
+
+
+def main():
+    options = read_options()
+    libraries = [each for each in PACKAGES if is_installed(each) and each not in options.skip]
+    for library in libraries:  # once, for all forked processes
+        module_of(library, "ensemble" if library in (OURS, STOCK) else None)
     sets = datasets.catalogue(options.data)
-    sets = {
-        name: load for name, load in sets.items() if name.startswith(tuple(options.sets or [""]))
-    }
+    sets = {name: load for name, load in sets.items() if name.startswith(tuple(options.sets))}
     is_saved = options.save and options.save.exists()
-    results = json.loads(options.save.read_text()) if is_saved else {"suites": {}}
-    results["machine"] = describe_machine()
+    records = pd.read_csv(options.save).to_dict("records") if is_saved else []
     for name in [name for name in options.suites or SUITES if name != "none"]:
-        (title, cases), measured = SUITES[name], {}
-        print(f"\n{title}\ncase | our time | times as fast as each peer | error | peak MB | peers")
-        for case in cases(sets):
-            peers = [peer for peer in case.peers if is_installed(peer) and peer not in options.skip]
-            found = {
-                lib: asdict(measure(partial(case.prepare, lib), case.cores))
-                for lib in (OURS, *peers)
-            }
-            measured[case.name] = found
-            print(*report.line(case.name, found, peers), ", ".join(peers), sep=" | ", flush=True)
-        if report.peers_of(measured):
-            results["suites"][name] = title, measured
-            print("\n".join(["", *report.summary({name: (title, measured)})]), flush=True)
+        start, kept = perf_counter(), [each for each in records if each["suite"] != name]
+        records = [*kept, *run_suite(name, sets, libraries)]
+        print(f"{name} took {perf_counter() - start:.0f} s.\n", flush=True)
         if options.save:
-            options.save.write_text(json.dumps(results))
+            pd.DataFrame(records).to_csv(options.save, index=False, float_format="%.4g")
+    results = pd.DataFrame(records)
+    print(text := report.page(results, describe_machine()))
     if options.page:
-        results["suites"] = {
-            name: results["suites"][name] for name in SUITES if name in results["suites"]
-        }
-        report.write_page(options.page, report.page(results))
+        report.write_page(options.page, text)
         report.chart(results, options.page.parent / "images" / "benchmarks.png")
 
 

@@ -2,25 +2,44 @@
 
 import pickle
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import joblib
 import numpy as np
 import pandas as pd
-from sklearn.inspection import partial_dependence
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import skensemble
 from benchmarks import datasets
 from benchmarks.measure import Case, Job
-from benchmarks.models import PACKAGES, STOCK, fit_job, make_model
+from benchmarks.models import (
+    BOOSTING,
+    EXTRA,
+    FOREST,
+    HISTOGRAM,
+    OURS,
+    STOCK,
+    TREE,
+    call_job,
+    fit_job,
+    make_model,
+    module_of,
+    predict,
+)
 
-TREE, FOREST, EXTRA = "DecisionTree", "RandomForest", "ExtraTrees"
-BOOSTING, HISTOGRAM = "GradientBoosting", "HistGradientBoosting"
 RISING = [0, 0, 0, 1, 1, 0, 0, 0, 0]
+# What scikit-learn runs in the place of an option that it lacks.
+STAND_INS = {"gain_ratio": "gini", "misclassification": "gini", "tweedie": "poisson"}
 
 
+@cache
 def _sets():
     labels, values = (
         datasets.mixed(data) for data in (datasets.classes(12_000, 15), datasets.friedman(6000, 9))
@@ -43,6 +62,7 @@ def _sets():
 FITS = [
     *[(FOREST, name, {}) for name in ("100 classes", "200 rows", "NaN", "categories", "sparse")],
     *[(FOREST, name, {"criterion": "entropy"}) for name in ("2 classes", "8 classes")],
+    *[(FOREST, "8 classes", {"criterion": name}) for name in ("gain_ratio", "misclassification")],
     *[(FOREST, "regression", {"criterion": name}) for name in ("poisson", "absolute_error")],
     (FOREST, "2 classes", {"min_samples_leaf": 5}),
     (FOREST, "2 classes", {"max_depth": 6}),
@@ -64,7 +84,10 @@ FITS = [
     (BOOSTING, "2 classes", {"sample_weight": True}),
     (BOOSTING, "regression", {"max_depth": 8}),
     (BOOSTING, "sparse", {}),
-    *[(HISTOGRAM, "regression", {"loss": name}) for name in ("absolute_error", "poisson")],
+    *[
+        (HISTOGRAM, "regression", {"loss": name})
+        for name in ("absolute_error", "poisson", "gamma", "tweedie")
+    ],
     (HISTOGRAM, "regression", {"l2_regularization": 1.0}),
     (HISTOGRAM, "regression", {"monotonic_cst": RISING}),
     (HISTOGRAM, "2 classes", {"sample_weight": True}),
@@ -72,77 +95,140 @@ FITS = [
 ]
 
 
-def _model(library, family, data, **parameters):
+def _model(contender, family, data, **parameters):
     if family != TREE:
-        parameters["n_estimators"] = 100 if len(data.y) < 1000 else 30
+        parameters["n_estimators"] = 100 if len(data.y) < 1000 else 20
     if isinstance(data.X, pd.DataFrame):
         parameters["categorical_features"] = "from_dtype"
-    return make_model(library, family, data, **parameters)
+    return make_model(contender, family, data, **parameters)
 
 
-def _fit(family, data, parameters, library):
+def _fit(family, data, parameters, contender):
     parameters, weight = dict(parameters), None
     if parameters.pop("sample_weight", False):
         weight = np.random.default_rng(0).uniform(0.1, 1, data.n_train)
-    model = _model(library, family, data, **parameters)
-    return fit_job(model, data, by_probability="Gradient" in family, sample_weight=weight)
+    for name in {"criterion", "loss"} & set(parameters) if contender == STOCK else ():
+        parameters[name] = STAND_INS.get(parameters[name], parameters[name])
+    return fit_job(_model(contender, family, data, **parameters), data, sample_weight=weight)
 
 
-def fits(_):
-    sets = _sets()
+def fits(families):
     for family, name, parameters in FITS:
-        words = [key if value is RISING else f"{key}={value}" for key, value in parameters.items()]
-        title = ", ".join([family, name, *words]).replace("=True", "")
-        yield Case(title, (STOCK,), partial(_fit, family, sets[name], parameters))
+        if family in families:
+            words = [key if own is RISING else f"{key}={own}" for key, own in parameters.items()]
+            title = ", ".join([family, name, *words]).replace("=True", "")
+            yield Case(title, (STOCK,), partial(_fit, family, _sets()[name], parameters))
 
-    def search(library):
-        data = sets["2 classes"].head(4000)
-        steps = make_pipeline(StandardScaler(), _model(library, FOREST, data))
+
+def compositions():
+    data = _sets()["2 classes"].head(5000)
+
+    def search(contender):
+        steps = make_pipeline(StandardScaler(), _model(contender, FOREST, data))
         grid = {"randomforestclassifier__max_features": [2, 4]}
         return fit_job(GridSearchCV(steps, grid, cv=3), data)
 
+    def combine(kind, contender):
+        members = [(family, _model(contender, family, data)) for family in (FOREST, BOOSTING)]
+        return fit_job(getattr(module_of(contender, "ensemble"), kind)(members), data)
+
     yield Case("grid search over a pipeline", (STOCK,), search)
+    for kind in ("VotingClassifier", "StackingClassifier"):
+        yield Case(kind, (STOCK,), partial(combine, kind))
 
 
 def _export(name, **options):
-    return lambda model, X, tree: getattr(tree, name)(model, **options)
+    return lambda model, X, contender: getattr(module_of(contender, "tree"), name)(model, **options)
 
 
-def _dependence(model, X, tree):
+def _plot(model, X, contender):
+    axes = FigureCanvasAgg(Figure()).figure.subplots()
+    return module_of(contender, "tree").plot_tree(model, max_depth=5, ax=axes)
+
+
+def _dependence(model, X, contender):
     return partial_dependence(model, X[:1000], [0, 3], grid_resolution=50)
+
+
+def _unpickled(model, X, contender):
+    return pickle.loads(pickle.dumps(model)).predict(X)
 
 
 # The family, the set, how many times its rows are repeated, and the call.
 METHODS = {
-    "predict, single tree": (TREE, "regression", 100, lambda m, X, _: m.predict(X)),
-    "predict, forest, 8 classes": (FOREST, "8 classes", 5, lambda m, X, _: m.predict(X)),
-    "predict, forest, NaN": (FOREST, "NaN", 5, lambda m, X, _: m.predict(X)),
-    "predict, forest, categories": (FOREST, "categories", 5, lambda m, X, _: m.predict(X)),
-    "predict, forest, sparse": (FOREST, "sparse", 3, lambda m, X, _: m.predict(X)),
-    "apply, forest": (FOREST, "2 classes", 5, lambda m, X, _: m.apply(X)),
-    "decision_path, forest": (FOREST, "2 classes", 2, lambda m, X, _: m.decision_path(X)),
-    "staged_predict": (HISTOGRAM, "2 classes", 10, lambda m, X, _: list(m.staged_predict(X))),
-    "pickle, load and predict": (
-        FOREST,
-        "regression",
-        3,
-        lambda m, X, _: pickle.loads(pickle.dumps(m)).predict(X),
-    ),
+    "predict, single tree": (TREE, "regression", 100, predict),
+    "predict, forest, 8 classes": (FOREST, "8 classes", 5, predict),
+    "predict, forest, NaN": (FOREST, "NaN", 5, predict),
+    "predict, forest, categories": (FOREST, "categories", 5, predict),
+    "apply, forest": (FOREST, "2 classes", 5, lambda model, X, _: model.apply(X)),
+    "decision_path, forest": (FOREST, "2 classes", 1, lambda model, X, _: model.decision_path(X)),
+    "staged_predict": (HISTOGRAM, "2 classes", 10, lambda model, X, _: [*model.staged_predict(X)]),
+    "pickle, load and predict": (FOREST, "regression", 3, _unpickled),
     "partial_dependence, forest": (FOREST, "regression", 1, _dependence),
     "partial_dependence, histogram boosting": (HISTOGRAM, "regression", 1, _dependence),
     "export_text": (TREE, "regression", 1, _export("export_text", max_depth=99)),
     "export_graphviz": (TREE, "regression", 1, _export("export_graphviz")),
+    "plot_tree": (TREE, "regression", 1, _plot),
 }
 
 
-def _method(family, data, repeats, call, library):
-    model, rows = _model(library, family, data).fit(*data.train), np.arange(len(data.y))
+def _method(family, data, repeats, call, contender):
+    model, rows = _model(contender, family, data).fit(*data.train), np.arange(len(data.y))
     rows = np.tile(rows, repeats)
     X = data.X.iloc[rows] if isinstance(data.X, pd.DataFrame) else data.X[rows]
-    return Job(partial(call, model, X, import_module(PACKAGES[library] + ".tree")))
+    return Job(partial(call, model, X, contender))
 
 
-def methods(_):
-    sets = _sets()
+def _save(model, path, contender):
+    (skensemble.save if contender == OURS else joblib.dump)(model, path)
+
+
+def _loading(model, path, contender):
+    call_job(_save, model, path, contender).run()
+    return Job(partial(skensemble.load if contender == OURS else joblib.load, path))
+
+
+def methods():
     for title, (family, name, repeats, call) in METHODS.items():
-        yield Case(title, (STOCK,), partial(_method, family, sets[name], repeats, call))
+        yield Case(title, (STOCK,), partial(_method, family, _sets()[name], repeats, call))
+    data = _sets()["8 classes"]
+    forest = make_model(OURS, FOREST, data).fit(*data.train)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "forest")
+        yield Case("save, against joblib", (STOCK,), partial(call_job, _save, forest, path))
+        yield Case("load, against joblib", (STOCK,), partial(_loading, forest, path))
+
+
+def tools():
+    labels, values = datasets.classes(20_000, 16), datasets.friedman(5000, 8)
+
+    def isolation(scores, contender):
+        model = module_of(contender, "ensemble").IsolationForest(random_state=0)
+        return Job(partial(model.fit(labels.X).score_samples if scores else model.fit, labels.X))
+
+    def quantiles(contender):
+        name = "QuantileForestRegressor" if contender == OURS else "RandomForestQuantileRegressor"
+        model = getattr(module_of(contender), name)(20, min_samples_leaf=5, random_state=0)
+        return Job(
+            lambda: model.fit(*values.train).predict(values.test[0], quantiles=[0.1, 0.5, 0.9])
+        )
+
+    def importances(contender):
+        X, y = labels.head(5000).train
+        forest = _model(contender, FOREST, labels).fit(X, y)
+        own = skensemble.inspection.oob_permutation_importance
+        return Job(partial(own if contender == OURS else permutation_importance, forest, X, y))
+
+    def shapley(model, X, contender):
+        if contender == OURS:
+            return skensemble.inspection.shap_values(model, X)
+        return module_of(contender).TreeExplainer(model).shap_values(X, check_additivity=False)
+
+    yield Case("IsolationForest fit", (STOCK,), partial(isolation, False))
+    yield Case("IsolationForest score", (STOCK,), partial(isolation, True))
+    yield Case("permutation importance", (STOCK,), importances)
+    yield Case("quantile forest, fit and predict", ("quantile-forest",), quantiles)
+    for family, n_rows in {BOOSTING: 2000, HISTOGRAM: 2000, FOREST: 30}.items():
+        model = _model(OURS, family, values).fit(*values.train)
+        job = partial(call_job, shapley, model, values.X[:n_rows])
+        yield Case(f"SHAP, {family}", ("shap",), job)

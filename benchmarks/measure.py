@@ -7,13 +7,13 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from time import perf_counter
+from time import perf_counter, process_time
 
 from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_limits
 
-# A job is repeated until it has run this long, and its best time counts.
-SECONDS = 0.3
+# A job runs at least so often and so long, and its best time counts.
+RUNS, SECONDS = 3, 0.05
 _prepare = None  # the forked process inherits it, so that closures need no pickling
 
 
@@ -21,6 +21,7 @@ _prepare = None  # the forked process inherits it, so that closures need no pick
 class Job:
     run: Callable[[], object]
     score: Callable[[object], float] | None = None  # of what `run` returned; lower is better
+    reset: Callable[[], object] = lambda: None  # comes before each run, and is not timed
 
 
 @dataclass
@@ -29,15 +30,15 @@ class Case:
 
     name: str
     peers: tuple[str, ...]
-    prepare: Callable[[str], Job]  # takes the library
-    cores: int = 1
+    prepare: Callable[[str], Job]  # takes the contender
 
 
-@dataclass
-class Result:
-    seconds: float
-    score: float | None
-    megabytes: float
+def cores_of(contender):
+    return 2 if "two cores" in contender else 1
+
+
+def stop_workers():
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
 def _peak_megabytes():
@@ -45,26 +46,38 @@ def _peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
-def _run(cores):
+def _timed(job):
+    job.reset()
+    start, cpu_start = perf_counter(), process_time()
+    outcome = job.run()
+    return outcome, (perf_counter() - start, process_time() - cpu_start)
+
+
+def _run(contender):
     warnings.simplefilter("ignore")
-    with threadpool_limits(cores):
-        job, times = _prepare(), []
-        before = _peak_megabytes()
-        while sum(times) < SECONDS:
-            start = perf_counter()
-            outcome = job.run()
-            times.append(perf_counter() - start)
-            if len(times) == 1:
-                megabytes = _peak_megabytes() - before
-        get_reusable_executor(reuse=True).shutdown(
-            kill_workers=True
-        )  # or this process waits for them
-        return Result(min(times), job.score and float(job.score(outcome)), megabytes)
+    with threadpool_limits(cores_of(contender)):
+        job, before = _prepare(contender), _peak_megabytes()
+        outcome, first = _timed(job)
+        megabytes, times = _peak_megabytes() - before, [first]
+        while len(times) < RUNS or sum(seconds for seconds, _ in times) < SECONDS:
+            times.append(_timed(job)[1])
+        error = job.score and float(job.score(outcome))
+    if multiprocessing.active_children():  # or this process would wait for them
+        stop_workers()
+    seconds, cpu_seconds = min(times)
+    return {
+        "seconds": seconds,
+        "cpu_seconds": cpu_seconds,
+        "first_seconds": first[0],
+        "runs": len(times),
+        "error": error,
+        "megabytes": round(megabytes),
+    }
 
 
-def measure(prepare, cores):
-    """Call `prepare` for a Job, and measure that. Memory is the rise of the resident peak."""
+def measure(case, contender):
+    """Return a contender's figures for a case. Memory is the rise of the resident peak."""
     global _prepare
-    _prepare = prepare
+    _prepare = case.prepare
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(_run, cores).result()
+        return pool.submit(_run, contender).result()

@@ -7,59 +7,52 @@ from importlib.util import find_spec
 import numpy as np
 from sklearn.metrics import log_loss, root_mean_squared_error
 
-from benchmarks.measure import Job
+from benchmarks.measure import Job, cores_of
 
-OURS, STOCK = "skensemble", "scikit-learn"
+# A contender is a library, perhaps with the way in which it runs after a comma.
+OURS, STOCK, INTEL, LIGHTGBM = "skensemble", "scikit-learn", "Intel", "LightGBM"
+OURS_ON_TWO, LIGHTGBM_ON_TWO = f"{OURS}, two cores", f"{LIGHTGBM}, two cores"
+FIRST_ON_TWO = f"{OURS_ON_TWO}, first fit"
 PACKAGES = {
-    "skensemble": "skensemble",
-    "scikit-learn": "sklearn",
-    "Intel": "sklearnex",
-    "LightGBM": "lightgbm",
-    "XGBoost": "xgboost",
-    "CatBoost": "catboost",
+    OURS: "skensemble",
+    STOCK: "sklearn",
+    INTEL: "sklearnex",
+    LIGHTGBM: "lightgbm",
     "quantile-forest": "quantile_forest",
     "shap": "shap",
 }
+TREE, FOREST, EXTRA = "DecisionTree", "RandomForest", "ExtraTrees"
+BOOSTING, HISTOGRAM = "GradientBoosting", "HistGradientBoosting"
 
 
-def is_installed(library):
-    return library not in PACKAGES or find_spec(PACKAGES[library]) is not None
+def library_of(contender):
+    return contender.partition(",")[0]
 
 
-def make_model(library, family, data, cores=1, **parameters):
-    """Return the library's estimator. Histogram boosters get 31 leaves and no early stopping."""
+def is_installed(contender):
+    return find_spec(PACKAGES[library_of(contender)]) is not None
+
+
+def module_of(contender, name=None):
+    return import_module(".".join(filter(None, [PACKAGES[library_of(contender)], name])))
+
+
+def make_model(contender, family, data, **parameters):
+    """Return the contender's estimator. Histogram boosters get no early stopping."""
+    library, cores = library_of(contender), cores_of(contender)
     task = "Regressor" if data.is_regression else "Classifier"
-    if family != "HistGradientBoosting":
-        module = import_module(
-            PACKAGES[library] + (".tree" if family == "DecisionTree" else ".ensemble")
-        )
-        return getattr(module, family + task)(random_state=0, **parameters)
-    rounds = parameters.pop("n_estimators", 100)
-    if library == "LightGBM":
-        return getattr(import_module("lightgbm"), "LGBM" + task)(
-            n_estimators=rounds, n_jobs=cores, verbose=-1
-        )
-    if library == "XGBoost":
-        shape = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "learning_rate": 0.1}
-        return getattr(import_module("xgboost"), "XGB" + task)(
-            n_estimators=rounds, n_jobs=cores, **shape
-        )
-    if library == "CatBoost":
-        levels = list(data.X.select_dtypes("category"))
-        quiet = {"verbose": 0, "allow_writing_files": False}
-        model = getattr(import_module("catboost"), "CatBoost" + task)
-        return model(
-            iterations=rounds, learning_rate=0.1, cat_features=levels, thread_count=cores, **quiet
-        )
-    if library == "skensemble":
-        parameters["n_jobs"] = cores
-    model = getattr(import_module(PACKAGES[library] + ".ensemble"), family + task)
-    return model(max_iter=rounds, early_stopping=False, random_state=0, **parameters)
+    if library == LIGHTGBM:
+        return getattr(module_of(library), "LGBM" + task)(n_jobs=cores, verbose=-1, **parameters)
+    if family == HISTOGRAM:
+        parameters |= {"max_iter": parameters.pop("n_estimators", 100), "early_stopping": False}
+    kind = getattr(module_of(library, "tree" if family == TREE else "ensemble"), family + task)
+    model = kind(random_state=0, **parameters)
+    return model.set_params(n_jobs=cores) if "n_jobs" in model.get_params() else model
 
 
 def held_out_error(data, model, by_probability=False):
     """RMSE, the share of wrong labels, or with `by_probability` the log loss."""
-    X, y = data.test
+    X, y = (each[:20_000] for each in data.test)
     if data.is_regression:
         return root_mean_squared_error(y, model.predict(X))
     if not by_probability:
@@ -71,14 +64,21 @@ def held_out_error(data, model, by_probability=False):
     return log_loss(y, probability, labels=range(probability.shape[1]))
 
 
-def fit_job(model, data, by_probability=False, **fit_parameters):
-    X, y = data.train
-    run = partial(model.fit, X, y, **fit_parameters)
+def fit_job(model, data, **fit_parameters):
+    by_probability = BOOSTING in type(model).__name__ or "LGBM" in type(model).__name__
+    run = partial(model.fit, *data.train, **fit_parameters)
     return Job(run, partial(held_out_error, data, by_probability=by_probability))
 
 
-def predict_job(model, data, n_train, n_rows):
-    """Time `predict_proba`, or `predict`, on rows that the fit has not seen."""
-    model.fit(data.X[:n_train], data.y[:n_train])
-    X = data.X[n_train : n_train + n_rows]
-    return Job(partial(model.predict if data.is_regression else model.predict_proba, X))
+def fit_family(family, data, contender, **parameters):
+    return fit_job(make_model(contender, family, data, **parameters), data)
+
+
+def call_job(call, model, X, contender):
+    """Time ``call(model, X, contender)``. Peers get the very trees of our fitted model."""
+    model = model if contender == OURS else module_of(OURS).to_sklearn(model)
+    return Job(partial(call, model, X, contender))
+
+
+def predict(model, X, contender):
+    return getattr(model, "predict_proba", model.predict)(X)

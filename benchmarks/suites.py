@@ -1,262 +1,201 @@
-"""What is measured: each suite yields cases."""
+"""What is measured: each suite takes the data sets and yields cases."""
 
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.inspection import permutation_importance
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks import calls, datasets
-from benchmarks.measure import Case, Job
-from benchmarks.models import OURS, PACKAGES, STOCK, fit_job, make_model, predict_job
+from benchmarks.measure import Case, stop_workers
+from benchmarks.models import (
+    BOOSTING,
+    EXTRA,
+    FIRST_ON_TWO,
+    FOREST,
+    HISTOGRAM,
+    INTEL,
+    LIGHTGBM,
+    LIGHTGBM_ON_TWO,
+    OURS,
+    OURS_ON_TWO,
+    STOCK,
+    TREE,
+    call_job,
+    fit_family,
+    make_model,
+    predict,
+)
 
-BOOSTERS = ("LightGBM", "XGBoost", STOCK)
-HISTOGRAM = "HistGradientBoosting"
-SUITES = {}
-
-
-def suite(name, title):
-    def register(cases):
-        SUITES[name] = title, cases
-        return cases
-
-    return register
-
-
-def _n_members(data, default, effort):
-    """Large sets get fewer members, which keeps a run short and counts our encoding in full."""
-    return int(np.clip(effort // (data.n_train * data.X.shape[1]), min(default, 4), default))
-
-
-def _fit(family, data, library, cores=1, **parameters):
-    model = make_model(library, family, data, cores, **parameters)
-    return fit_job(model, data, by_probability="Gradient" in family)
+FEWEST_MEMBERS = 20
+LARGE = 5000  # rows
 
 
-def _fits(sets, family, peers, members=None, effort=0, rows=(0, np.inf), cores=1, **ours):
+def _n_members(data, family, effort):
+    """Small sets get 100 members, and large ones fewer, which keeps a run short."""
+    n_classes = 1 if data.is_regression else data.y.max() + 1
+    work = data.n_train * data.X.shape[1]
+    if BOOSTING in family and n_classes > 2:  # a round has a tree for each class
+        return int(np.ceil(np.clip(effort / work, FEWEST_MEMBERS, 100) / n_classes))
+    return int(np.clip(effort / work, FEWEST_MEMBERS, 100))
+
+
+def _fit_case(name, family, data, peers, effort=0, **parameters):
+    if family != TREE:
+        parameters.setdefault("n_estimators", _n_members(data, family, effort))
+        name += f" ({parameters['n_estimators']})"
+    return Case(name, peers, partial(fit_family, family, data, **parameters))
+
+
+def _arrays(sets, most_rows=50_000):
     for name, load in sets.items():
-        data, parameters = load().coded(), {}
-        if rows[0] <= len(data.y) < rows[1]:
-            if members:
-                a_round = data.y.max() + 1 if "Gradient" in family and not data.is_regression else 1
-                parameters["n_estimators"] = _n_members(
-                    data, members, effort // (a_round if a_round > 2 else 1)
-                )
-                name += f" ({parameters['n_estimators']})"
-
-            def prepare(library, data=data, parameters=parameters):
-                own = ours if library == OURS else {}
-                return _fit(family, data, library, cores, **parameters, **own)
-
-            yield Case(name, peers, prepare, cores)
-
-
-for name, title, *settings in [
-    ("forest", "Random forest fit", "RandomForest", (STOCK, "Intel"), 100, 1.2e7),
-    ("tree", "Single tree fit, from 5k rows", "DecisionTree", (STOCK,), None, 0, (5000, np.inf)),
-    ("tiny", "Single tree fit, up to 500 rows", "DecisionTree", (STOCK,), None, 0, (0, 500)),
-    ("extra", "Extra trees fit", "ExtraTrees", (STOCK,), 100, 1e7),
-    ("bagging", "Bagging fit", "Bagging", (STOCK,), 10, 1e7),
-    ("adaboost", "AdaBoost fit", "AdaBoost", (STOCK,), 50, 6e7),
-    ("gradient", "Gradient boosting fit", "GradientBoosting", (STOCK,), 100, 3e7),
-    ("histogram", "Histogram boosting fit", HISTOGRAM, BOOSTERS, 100, 2e8, (5000, np.inf)),
-    (
-        "histogram2",
-        "Histogram boosting fit, two cores",
-        HISTOGRAM,
-        BOOSTERS[:1],
-        100,
-        2e8,
-        (5000, np.inf),
-        2,
-    ),
-]:
-    suite(name, title)(lambda sets, settings=settings: _fits(sets, *settings))
-
-
-@suite("binned", "Random forest fit with max_bins=255, from 5k rows")
-def _binned(sets):
-    return _fits(sets, "RandomForest", ("Intel",), 100, 1.2e7, (5000, np.inf), max_bins=255)
-
-
-def _predictions(n_rows, as_frame, sets):
-    samples = {
-        "2 classes": datasets.classes(20_000, 20),
-        "5 classes": datasets.classes(20_000, 12, 5),
-    }
-    for name, data in (samples | {"regression": datasets.friedman(20_000, 10)}).items():
-        if as_frame:
-            data = replace(data, X=pd.DataFrame(data.X).add_prefix("x"))
-        for family in ("RandomForest", "ExtraTrees", "AdaBoost", "GradientBoosting", HISTOGRAM):
-
-            def prepare(library, family=family, data=data):
-                return predict_job(
-                    make_model(library, family, data), data, 3000 if n_rows > 100 else 1000, n_rows
-                )
-
-            is_batch = family == HISTOGRAM and n_rows > 100
-            yield Case(f"{family}, {name}", (STOCK, *BOOSTERS[: 2 * is_batch]), prepare)
-
-
-suite("predict", "Prediction, 20k rows")(partial(_predictions, 20_000, False))
-suite("predict100", "Prediction, 100 rows")(partial(_predictions, 100, False))
-suite("predict1", "Prediction, one row")(partial(_predictions, 1, False))
-suite("predict1frame", "Prediction, a one-row frame")(partial(_predictions, 1, True))
-
-
-@suite("million", "Fit on 1M x 28")
-def _million(sets):
-    data = datasets.classes(1_000_000, 28)
-    yield Case("RandomForest (2)", (STOCK,), partial(_fit, "RandomForest", data, n_estimators=2))
-    yield Case("ExtraTrees (2)", (STOCK,), partial(_fit, "ExtraTrees", data, n_estimators=2))
-    yield Case(f"{HISTOGRAM} (50)", BOOSTERS, partial(_fit, HISTOGRAM, data, n_estimators=50))
+        yield name, load().head(most_rows).coded()
 
 
 def _frames(sets):
     for name, load in sets.items():
-        data = load()
+        data = load().head(25_000)
         if isinstance(data.X, pd.DataFrame) and (data.X.dtypes == "category").any():
-            yield name, data.head(60_000)
+            yield name, data
 
 
-@suite("categories", "Histogram boosting on frames with categories")
-def _boosted_categories(sets):
-    def prepare(data, library):
-        if library == "CatBoost":  # it refuses missing levels
-            levels = data.X.select_dtypes("category")
-            data = replace(
-                data,
-                X=data.X.assign(**{k: v.cat.codes for k, v in levels.items()}).astype(
-                    dict.fromkeys(levels, "category")
-                ),
-            )
-        return _fit(HISTOGRAM, data, library)
-
-    for name, data in _frames(sets):
-        yield Case(name, ("LightGBM", "CatBoost"), partial(prepare, data))
-
-
-@suite("forest-categories", "Random forests on frames with categories, against scikit-learn's")
-def _forest_categories(sets):
-    def prepare(data, n_trees, way):
-        model = make_model(
-            OURS if way == OURS else STOCK, "RandomForest", data, n_estimators=n_trees
-        )
-        if way == "one-hot":
-            levels = (
-                OneHotEncoder(handle_unknown="ignore"),
-                make_column_selector(dtype_include="category"),
-            )
-            model = make_pipeline(make_column_transformer(levels, remainder="passthrough"), model)
-            data = replace(data, X=data.X.fillna(dict.fromkeys(data.X.select_dtypes("number"), -1)))
-        return fit_job(model, data.coded() if way == "ordinal codes" else data, by_probability=True)
-
-    for name, data in _frames(sets):
-        data = data.head(20_000)
-        n_trees = _n_members(data, 100, 2e6 if data.is_regression else 1e7)
-        yield Case(
-            f"{name} ({n_trees})", ("one-hot", "ordinal codes"), partial(prepare, data, n_trees)
-        )
-
-
-@suite("sparse", "Random forest fit on CSR input")
-def _sparse(sets):
-    for name, load in sets.items():
-        data = load().coded()
+def _sparse_sets(sets):
+    for name, data in _arrays(sets):
         if np.count_nonzero(data.X) < 0.05 * data.X.size:
-            data = replace(data, X=sparse.csr_matrix(data.X))
-            yield Case(f"{name} (100)", (STOCK,), partial(_fit, "RandomForest", data))
-    data = datasets.word_counts(100_000, 50_000, 0.001)
-    yield Case(
-        "100k x 50k, 0.1% (4)", (STOCK,), partial(_fit, "RandomForest", data, n_estimators=4)
-    )
+            yield f"{name}, CSR", replace(data, X=sparse.csr_matrix(data.X))
+    yield "texts 10k x 10k, CSR", datasets.texts(10_000, 10_000, 30)
+    yield "uniform 10k x 5k at 0.5%, CSR", datasets.word_counts(10_000, 5000, 0.005)
 
 
-suite("options", "Fits with other options, shapes and interfaces")(calls.fits)
-suite("methods", "Other methods and functions")(calls.methods)
+def forests(sets):
+    for name, data in _arrays(sets):
+        yield _fit_case(name, FOREST, data, (STOCK, INTEL), 1e6)
 
 
-@suite("tools", "Isolation forests, quantile forests and inspection")
-def _tools(sets):
-    labels, values = datasets.classes(20_000, 16), datasets.friedman(5000, 8)
+def forests_on_frames(sets):
+    def prepare(data, n_trees, contender):
+        data = data if contender == OURS else data.coded()
+        return fit_family(FOREST, data, contender, n_estimators=n_trees)
 
-    def isolation(scores, library):
-        model = import_module(PACKAGES[library] + ".ensemble").IsolationForest(random_state=0)
-        return Job(partial(model.fit(labels.X).score_samples if scores else model.fit, labels.X))
-
-    def quantiles(library):
-        name = "QuantileForestRegressor" if library == OURS else "RandomForestQuantileRegressor"
-        model = getattr(import_module(PACKAGES[library]), name)(
-            30, min_samples_leaf=5, random_state=0
-        )
-        return Job(
-            lambda: model.fit(*values.train).predict(values.test[0], quantiles=[0.1, 0.5, 0.9])
-        )
-
-    def importances(library):
-        X, y = labels.head(5000).train
-        forest = make_model(library, "RandomForest", labels).fit(X, y)
-        own = import_module("skensemble.inspection").oob_permutation_importance
-        return Job(partial(own if library == OURS else permutation_importance, forest, X, y))
-
-    def shapley(family, n_rows, library, **parameters):
-        model = make_model(OURS, family, values, **parameters).fit(*values.train)
-        X = values.X[:n_rows]
-        if library == OURS:
-            return Job(partial(import_module("skensemble.inspection").shap_values, model, X))
-        stock = import_module("skensemble").to_sklearn(model)
-        explainer = import_module("shap").TreeExplainer
-        return Job(lambda: explainer(stock).shap_values(X, check_additivity=False))
-
-    yield Case("IsolationForest fit", (STOCK,), partial(isolation, False))
-    yield Case("IsolationForest score", (STOCK,), partial(isolation, True))
-    yield Case("quantile forest, fit and predict", ("quantile-forest",), quantiles)
-    yield Case("permutation importance", (STOCK,), importances)
-    yield Case("SHAP, GradientBoosting", ("shap",), partial(shapley, "GradientBoosting", 2000))
-    yield Case("SHAP, histogram boosting", ("shap",), partial(shapley, HISTOGRAM, 2000))
-    yield Case(
-        "SHAP, deep forest", ("shap",), partial(shapley, "RandomForest", 100, n_estimators=10)
-    )
+    for name, data in _frames(sets):
+        n_trees = _n_members(data, FOREST, 1e6)
+        yield Case(f"{name}, frame ({n_trees})", (STOCK,), partial(prepare, data, n_trees))
 
 
-@suite("cores", "Fit with n_jobs=2, against our own with one core")
-def _cores(sets):
-    def prepare(family, data, n_members, way):
-        return _fit(family, data, OURS, n_estimators=n_members, n_jobs=2 if way == OURS else 1)
+def forests_on_csr(sets):
+    for name, data in _sparse_sets(sets):
+        yield _fit_case(name, FOREST, data, (STOCK,))
+
+
+def extra_trees(sets):
+    for name, data in _arrays(sets):
+        yield _fit_case(name, EXTRA, data, (STOCK,), 1e6)
+    yield from calls.fits([EXTRA])
+
+
+def histogram_boosting(sets):
+    for name, data in _arrays(sets, 125_000):
+        peers = (STOCK, LIGHTGBM) if len(data.y) >= LARGE else (STOCK,)
+        yield _fit_case(name, HISTOGRAM, data, peers, 3e7)
+    for name, data in _frames(sets):
+        if len(data.y) >= LARGE:
+            yield _fit_case(f"{name}, frame", HISTOGRAM, data, (LIGHTGBM,), 1e7)
+    yield from calls.fits([HISTOGRAM])
+
+
+def _prediction_case(name, family, data, X, n_members):
+    members = {} if family == TREE else {"n_estimators": n_members}
+    model = make_model(OURS, family, data, **members).fit(*data.train)
+    return Case(f"{family}, {name}", (STOCK,), partial(call_job, predict, model, X))
+
+
+def predictions(sets):
+    """Models of whole sets. The 20,000 rows are held-out ones first, and repeat in small sets."""
+    others = [EXTRA, HISTOGRAM, BOOSTING, "AdaBoost"]
+    large = [(name, data) for name, data in _arrays(sets, None) if len(data.y) >= LARGE]
+    for number, (name, data) in enumerate([*large, *_sparse_sets(sets)]):
+        rows = np.resize(np.roll(np.arange(len(data.y)), -data.n_train), 20_000)
+        other = BOOSTING if sparse.issparse(data.X) else others[number % len(others)]
+        for family in (TREE, FOREST, other):
+            n_members = _n_members(data, family, 1e6 if family in (FOREST, EXTRA) else 5e7)
+            yield _prediction_case(name, family, data, data.X[rows], n_members)
+
+
+@cache
+def _small_table():
+    data = datasets.mixed(datasets.classes(5000, 12))
+    return replace(data, X=pd.DataFrame(data.X).add_prefix("x"))
+
+
+def few_predictions(n_rows, sets):
+    for name, data in {"array": _small_table().coded(), "frame": _small_table()}.items():
+        for family in (FOREST, EXTRA, "AdaBoost", BOOSTING, HISTOGRAM):
+            yield _prediction_case(name, family, data, data.test[0][:n_rows], 100)
+
+
+def other_fits(sets):
+    """Single trees on every set. The other ensembles take the large sets in turn."""
+    others = [("Bagging", 10), ("AdaBoost", 50), (BOOSTING, None)]
+    large = [(name, data) for name, data in _arrays(sets, 12_500) if len(data.y) >= LARGE]
+    for number, (name, data) in enumerate(large):
+        family, n_members = others[number % len(others)]
+        n_members = n_members or _n_members(data, family, 5e6)
+        yield _fit_case(f"{family}, {name}", family, data, (STOCK,), n_estimators=n_members)
+    for name, data in _arrays(sets):
+        yield _fit_case(f"{TREE}, {name}", TREE, data, (STOCK,))
+
+
+def other_calls(sets):
+    yield from calls.fits([FOREST, TREE, "Bagging", "AdaBoost", BOOSTING])
+    yield from calls.compositions()
+    yield from calls.methods()
+    yield from calls.tools()
+
+
+def two_cores(sets):
+    def prepare(family, data, n_members, contender):
+        job = fit_family(family, data, contender, n_estimators=n_members)
+        return replace(job, reset=stop_workers) if contender == FIRST_ON_TWO else job
 
     for name, family, data, n_members in [
-        ("RandomForest 500 x 10", "RandomForest", datasets.classes(500, 10), 100),
-        ("RandomForest 10k x 16", "RandomForest", datasets.classes(10_000, 16), 100),
-        ("RandomForest 100k x 28", "RandomForest", datasets.classes(100_000, 28), 80),
-        ("Bagging 100k x 10", "Bagging", datasets.friedman(100_000, 10), 40),
+        ("25k x 16", FOREST, datasets.mixed(datasets.classes(25_000, 16)), 100),
+        ("20k x 10", "Bagging", datasets.friedman(20_000, 10), 80),
+        ("100k x 28", FOREST, datasets.classes(100_000, 28), 100),
     ]:
-        yield Case(
-            f"{name} ({n_members})", ("one core",), partial(prepare, family, data, n_members), 2
-        )
+        job = partial(prepare, family, data, n_members)
+        yield Case(f"{family}, {name} ({n_members})", (OURS_ON_TWO, FIRST_ON_TWO), job)
 
 
-@suite("growth", "Ten times the rows, columns, classes or trees, against our own base case")
-def _growth(sets):
-    base = datasets.classes(100_000, 20, 3)
+def million(sets):
+    data, peers = datasets.classes(1_000_000, 28), (OURS_ON_TWO, LIGHTGBM, LIGHTGBM_ON_TWO, STOCK)
+    yield _fit_case("1M x 28", HISTOGRAM, data, peers, n_estimators=30)
 
-    def prepare(family, n_members, larger, factor, way):
-        data, n_members = (larger, n_members * factor) if way == OURS else (base, n_members)
-        return _fit(family, data, OURS, n_estimators=n_members)
 
-    families = {"RandomForest": 2, "AdaBoost": 2, "GradientBoosting": 2, HISTOGRAM: 3}
-    for name, shape, factor in [
-        ("rows", (1_000_000, 20, 3), 1),
-        ("columns", (100_000, 200, 3), 1),
-        ("classes", (100_000, 20, 30), 1),
-        ("trees", (100_000, 20, 3), 10),
-    ]:
-        larger = datasets.classes(*shape)
-        for family, n_members in families.items():
-            job = partial(prepare, family, n_members, larger, factor)
-            yield Case(f"{family}, {name}", ("base case",), job)
+def growth(sets):
+    def prepare(data, contender):
+        # scikit-learn grows each tree by itself, so that two of them show the same growth.
+        n_trees = FEWEST_MEMBERS if contender == OURS else 2
+        return fit_family(FOREST, data, contender, n_estimators=n_trees)
+
+    data = datasets.classes(400_000, 16)
+    for n_rows in (40_000, 400_000):
+        yield Case(f"{n_rows} rows", (STOCK,), partial(prepare, data.head(n_rows * 5 // 4)))
+
+
+# The most important come first.
+SUITES = {
+    "forest": forests,
+    "forest-frames": forests_on_frames,
+    "forest-csr": forests_on_csr,
+    "extra": extra_trees,
+    "histogram": histogram_boosting,
+    "predict": predictions,
+    "cores": two_cores,
+    "calls": other_calls,
+    "fits": other_fits,
+    "million": million,
+    "growth": growth,
+    "predict-1": partial(few_predictions, 1),
+    "predict-100": partial(few_predictions, 100),
+}
