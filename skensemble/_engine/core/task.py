@@ -61,7 +61,10 @@ class Rules:
     monotonic: Array | None = None  # (features,): +1 where the prediction may only rise
     multiway: str | None = None  # the criterion, if each level of a category gets a child
     # Histogram boosting only:
+    l1: float = 0.0
     l2: float = 0.0
+    min_gain: float = 0.0
+    min_child_weight: float = 0.0  # the least weighted sum of hessians in a leaf
     max_step: float = inf  # the most that a leaf may predict, either way
     min_hessian: float = 0.0  # the least in a leaf, in units of a typical row's weight
     interactions: Array | None = None  # (groups, features): which features may share a branch

@@ -32,6 +32,7 @@ class Limits:
     is_allowed: Array | None = None  # (cells,)
     direction: Array | None = None  # (cells,) monotonic constraints
     bounds: Bounds = UNBOUNDED
+    l1: float = 0.0
 
 
 @dataclass(eq=False, slots=True)
@@ -92,29 +93,39 @@ def cut_gains(left: Array, totals: Sums, limits: Limits) -> Array:
     if limits.is_allowed is not None:
         valid &= limits.is_allowed[: len(valid)]
     # Beside a huge penalty, products of hessians would overflow float32.
-    real = np.float32 if left.itemsize == 4 and limits.l2 < 1e15 else np.float64
+    real = np.float32 if left.itemsize == 4 and limits.l2 < 1e15 and not limits.l1 else np.float64
     g_left, h_left = g_left.astype(real, copy=False), h_left.astype(real, copy=False)
     h_right, both = h_right.astype(real, copy=False), h + 2 * limits.l2
     if limits.l2:
         h_left, h_right = h_left + limits.l2, h_right + limits.l2
-    # What the two sides gain over one common step is a square, which nothing cancels in.
-    gain = h_left * (g / both)
-    gain -= g_left
-    gain *= gain
-    if real is np.float64:  # exact trees also take a cut that gains nothing
-        gain += 1e-10
-    gain /= h_left * h_right
-    gain *= both
-    if limits.l2:  # the node itself pays the penalty only once
-        gain -= g * g / both * (limits.l2 / (h + limits.l2))
+    if limits.l1:
+        g_left, g_right, g = (shrunk(each, limits.l1) for each in (g_left, g - g_left, g))
+        gain = g_left**2 / h_left + g_right**2 / h_right - g * g / (h + limits.l2)
+    else:
+        # What the two sides gain over one common step is a square, which nothing cancels in.
+        gain = h_left * (g / both)
+        gain -= g_left
+        gain *= gain
+        if real is np.float64:  # exact trees also take a cut that gains nothing
+            gain += 1e-10
+        gain /= h_left * h_right
+        gain *= both
+        if limits.l2:  # the node itself pays the penalty only once
+            gain -= g * g / both * (limits.l2 / (h + limits.l2))
     if limits.direction is not None:
+        g_right = g_right if limits.l1 else g - g_left
         left_step, left_loss = _bounded_steps(g_left, h_left, limits.bounds)
-        right_step, right_loss = _bounded_steps(g - g_left, h_right, limits.bounds)
+        right_step, right_loss = _bounded_steps(g_right, h_right, limits.bounds)
         gain -= left_loss + right_loss - float(_bounded_steps(g, h + limits.l2, limits.bounds)[1])
         right_step -= left_step
         valid &= (right_step != 0) & (right_step * limits.direction[: len(valid)] >= 0)
     zero_unless(gain, valid)
     return np.asarray(gain)
+
+
+def shrunk(gradient: Any, l1: float) -> Any:
+    """Return sums of gradients moved towards zero by the L1 penalty, and no further."""
+    return gradient - np.clip(gradient, -l1, l1) if l1 else gradient
 
 
 def split_bounds(bounds: Bounds, direction: Any, left: Sums, right: Sums) -> tuple[Bounds, Bounds]:

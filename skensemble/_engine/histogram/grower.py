@@ -11,7 +11,7 @@ from skensemble._engine.core.categories import lists_left
 from skensemble._engine.core.segments import Array, gather
 from skensemble._engine.depthwise.best_first import rounded
 from skensemble._engine.histogram.bins import Rows, of_rows
-from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, split_bounds
+from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, shrunk, split_bounds
 from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.levels import LevelMoments
 from skensemble._engine.histogram.words import Words
@@ -46,7 +46,9 @@ class Grower:
         if least <= rules.min_samples_leaf:  # each row has at least one unit
             least = 0
         l2 = float(np.divide(rules.l2, words.hessian_unit))
-        self.limits = Limits(rules.min_samples_leaf, l2, least, direction=data.direction)
+        l1, unit = float(rules.l1 / words.gradient_unit), words.gradient_unit
+        self.limits = Limits(rules.min_samples_leaf, l2, least, direction=data.direction, l1=l1)
+        self._min_gain = rules.min_gain / unit * words.hessian_unit / unit
         self._least_rows = max(2 * rules.min_samples_leaf, rules.min_samples_split)
         self._levels = LevelMoments(data.wide, gradient, weight) if data.wide.bins else None
         draws = rules.max_features and rules.max_features < data.n_features
@@ -117,7 +119,7 @@ class Grower:
 
     def _search(self, node: Node) -> Cut | None:
         cut = self._best_cut(node, self._limits(node))
-        return cut if cut is not None and cut.gain else None
+        return cut if cut is not None and cut.gain > self._min_gain else None
 
     def _limits(self, node: Node) -> Limits:
         """Apply the interaction constraints, then draw `max_features`' share of what is left."""
@@ -145,7 +147,8 @@ class Grower:
             is_kept = rules.interactions[:, self.cells.feature[column]]
             left.groups = right.groups = node.groups & is_kept
         if rules.monotonic is not None:
-            sums = ((side.sums[0], side.sums[1] + self.limits.l2) for side in (left, right))
+            l1, l2 = self.limits.l1, self.limits.l2
+            sums = ((shrunk(side.sums[0], l1), side.sums[1] + l2) for side in (left, right))
             direction = rules.monotonic[self.cells.feature[column]]
             left.bounds, right.bounds = split_bounds(node.bounds, direction, *sums)
         return left, right

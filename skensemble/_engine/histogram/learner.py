@@ -8,7 +8,7 @@ from skensemble._engine.core.segments import Array, flatnonzero, gather, search_
 from skensemble._engine.core.task import Fit, Matrix, Rules
 from skensemble._engine.core.weights import as_counts
 from skensemble._engine.histogram.bins import Rows, bin_columns
-from skensemble._engine.histogram.cuts import UNBOUNDED, split_bounds
+from skensemble._engine.histogram.cuts import UNBOUNDED, shrunk, split_bounds
 from skensemble._engine.histogram.grower import Grower
 from skensemble._engine.histogram.growth import Growth
 from skensemble._engine.histogram.layout import Layout
@@ -76,6 +76,8 @@ class HistogramLearner(Binned):
         self._may_be_tight = (
             _TIGHT_FROM_ROWS <= self.n_rows < 2**24 and entries > self.layout.n_cells
         )
+        # Tight words round hessians too coarsely to hold their sums to a limit of the user's.
+        self._may_be_tight &= not rules.min_child_weight
         self._set_weight(None)
 
     def _set_weight(self, weight: Array | None) -> None:
@@ -103,6 +105,8 @@ class HistogramLearner(Binned):
             self._set_weight(weight)
         is_astray = hessian is not None and self._is_astray(gradient[:, ::7], hessian[:, ::7])
         min_hessian, fits = 0 if is_astray else self._min_hessian, []
+        # A sum that equals the limit must pass however it is rounded.
+        min_hessian = max(min_hessian, self.rules.min_child_weight * (1 - 1e-9))
         with search_settings():
             for tree, seed in enumerate(seeds):
                 own = None if hessian is None else hessian[tree]
@@ -145,7 +149,7 @@ class HistogramLearner(Binned):
                 return growth.counts
             return growth.add_up(leaves.sum(gather(per_row, leaves.entries)))
 
-        g, h = node_sums(gradient), node_sums(hessian)
+        g, h = shrunk(node_sums(gradient), rules.l1), node_sums(hessian)
         weight = node_sums(None if self._is_unit else self._weight)
         h = np.maximum(h + rules.l2, np.finfo(np.float64).tiny)
         value = -g / h

@@ -148,6 +148,20 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
     keep_best : bool, default=False
         Whether to drop the rounds after `best_iteration_`. It needs early stopping.
 
+    l1_regularization : float >= 0.0, default=0.0
+        A penalty on the absolute leaf values. Each leaf's weighted sum of gradients is
+        moved this far towards zero.
+
+    min_child_weight : float >= 0.0, default=0.0
+        A split must leave this weighted sum of hessians on each side. Under squared
+        error that is the weight of the rows, and under the Poisson loss their expected
+        count.
+
+    min_split_gain : float >= 0.0, default=0.0
+        A split must gain more than this. The gain is twice the fall that it promises in
+        the weighted sum of the losses: under squared error, the fall of the sum of
+        squares.
+
     class_weight : dict or {'balanced'} or None, default=None
         A factor on the sample weights of each class, as `{label: weight}`. "balanced"
         makes it inversely proportional to the class's number of rows.
@@ -390,6 +404,20 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
 
     keep_best : bool, default=False
         Whether to drop the rounds after `best_iteration_`. It needs early stopping.
+
+    l1_regularization : float >= 0.0, default=0.0
+        A penalty on the absolute leaf values. Each leaf's weighted sum of gradients is
+        moved this far towards zero.
+
+    min_child_weight : float >= 0.0, default=0.0
+        A split must leave this weighted sum of hessians on each side. Under squared
+        error that is the weight of the rows, and under the Poisson loss their expected
+        count.
+
+    min_split_gain : float >= 0.0, default=0.0
+        A split must gain more than this. The gain is twice the fall that it promises in
+        the weighted sum of the losses: under squared error, the fall of the sum of
+        squares.
 
     quantile : float in [0.0, 1.0] or array-like or None, default=None
         For "quantile", the quantile to estimate, or a rising list of them, for which

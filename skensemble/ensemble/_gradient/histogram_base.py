@@ -64,7 +64,10 @@ def n_threads(n_jobs: int | None) -> int:
     loss=[Loss],
     max_iter=[integer(1)],
     min_samples_leaf=[integer(1)],
+    l1_regularization=[NON_NEGATIVE],
     l2_regularization=[NON_NEGATIVE],
+    min_child_weight=[NON_NEGATIVE],
+    min_split_gain=[NON_NEGATIVE],
     max_features=[share()],
     max_bins=[integer(2, 255)],
     monotonic_cst=["array-like", dict, None],
@@ -103,6 +106,9 @@ class BaseHistGradientBoosting(BaseBoosting):
     subsample: float = 1.0
     n_jobs: int | None = None
     keep_best: bool = False
+    l1_regularization: float = 0.0
+    min_child_weight: float = 0.0
+    min_split_gain: float = 0.0
 
     @atomic_fit
     def fit(

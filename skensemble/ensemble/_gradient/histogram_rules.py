@@ -18,6 +18,12 @@ from skensemble.tree._rules import make_rules
 
 # As in scikit-learn and LightGBM, rows whose class is all but certain get no leaf of their own.
 _MIN_CLASS_HESSIAN = 1e-3
+_IN_THE_UNIT_OF_WEIGHTS = {
+    "l1": "l1_regularization",
+    "l2": "l2_regularization",
+    "min_gain": "min_split_gain",
+    "min_child_weight": "min_child_weight",
+}
 
 
 def histogram_rules(booster: Any, loss: Loss, weight_exponent: int) -> Rules:
@@ -39,10 +45,13 @@ def histogram_rules(booster: Any, loss: Loss, weight_exponent: int) -> Rules:
         monotonic_cst=check_monotonic_cst(booster, booster.monotonic_cst),
     )
     with np.errstate(over="ignore"):
-        l2 = float(np.ldexp(float(booster.l2_regularization), weight_exponent))
+        weighted: Any = {
+            rule: float(np.ldexp(float(getattr(booster, name)), weight_exponent))
+            for rule, name in _IN_THE_UNIT_OF_WEIGHTS.items()
+        }
     return replace(
         limits,
-        l2=l2,
+        **weighted,
         min_hessian=_MIN_CLASS_HESSIAN if is_classifier(booster) else 0.0,
         max_step=max_leaf_value(loss, booster.learning_rate),
         interactions=_interaction_groups(booster.interaction_cst, schema),
