@@ -5,8 +5,13 @@ import sys
 
 import pytest
 
+from skensemble._engine.core.segments import keep_freed_memory
+
 # Set before matplotlib is imported, so that no test opens a window.
 os.environ["MPLBACKEND"] = "Agg"
+
+# Its untouched block would count in the first test that traces memory.
+keep_freed_memory()
 
 
 @pytest.fixture(autouse=True)

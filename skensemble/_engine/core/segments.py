@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,20 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# glibc hands a freed block back to the system, to fault it in again page by page, unless it has
-# seen a larger one freed. Freeing this untouched one saves up to a third of a first fit.
-np.empty(30 << 20, np.uint8)
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from returning freed arrays to the system, only to fault them in again.
+
+    It does so until it has seen a larger block freed. That costs a first fit 10 to 25%.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 @contextmanager
 def search_settings() -> Iterator[None]:
     """Set NumPy up for the split search, in this thread and for this block only."""
+    keep_freed_memory()
     with np.errstate(all="ignore"):  # places that are no cuts divide by zero
         # NumPy copies a broadcast operand whose rows are shorter than its buffer: twice the cost.
         np.setbufsize(1024)

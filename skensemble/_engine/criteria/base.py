@@ -1,22 +1,19 @@
 """What the search needs from a criterion.
 
-A criterion writes each row's statistics as a few int64 *words*. Routes only ever add words up,
-which is fast and exact in any order; the criterion then scores the sums on the left of each cut.
+A criterion writes each row's statistics as a few int64 *words*, in a *layout* that suits the node.
+Routes only ever add words up, which is fast and exact in any order. A scorer then turns the sums on
+the left of each cut into its decrease of *risk*, which is impurity times weight.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from skensemble._engine import memory
 from skensemble._engine.core.frontier import Frontier, Nodes, Selection
-from skensemble._engine.core.segments import Array, first_of_each, gather
+from skensemble._engine.core.segments import Array, first_of_each, gather, segment_cumsum
 from skensemble._engine.core.task import Target
-
-if TYPE_CHECKING:
-    from skensemble._engine.criteria.many_classes import RunningScorer
 
 
 class Spread(Protocol):
@@ -26,16 +23,6 @@ class Spread(Protocol):
 
     def spread(self, per_node: Array) -> Array:
         """Give each cut its node's element. Leading axes are kept, and the result broadcasts."""
-
-
-@dataclass(eq=False)
-class Measures:
-    """What is known of a frontier's nodes before any search."""
-
-    weight: Array
-    impurity: Array
-    value: Array  # (nodes, values) as `Criterion.values` takes them, or as CSR if bulky
-    is_mixed: Array  # whether a split could still tell targets apart
 
 
 class Scorer(ABC):
@@ -63,9 +50,13 @@ class Scorer(ABC):
         """Return the class of columns of `table`, if cuts within a class are worth skipping."""
         return None
 
-    def for_sorted_rows(self) -> "RunningScorer | None":
+    def for_sorted_rows(self) -> "Scorer | None":
         """Return a cheaper scorer for the ascending cuts of sorted rows, if there is one."""
         return None
+
+    def accumulate(self, source: Array, nodes: Nodes) -> Array:
+        """Return the summed words of each prefix of (slots, rows) columns of `table`."""
+        return segment_cumsum(self.words(source), nodes.starts, self.totals[:, None])
 
     def for_thresholds(self) -> "Scorer":
         """Return a scorer without the words that only serve to order levels."""
@@ -154,25 +145,11 @@ class Criterion(ABC):
     def __init__(self, target: Target, rows: Array, weight: Array) -> None: ...
 
     @abstractmethod
-    def measure(self, frontier: Frontier) -> Measures:
-        """Measure the nodes. The other methods then refer to this frontier."""
+    def measure(self, frontier: Frontier) -> "Measures": ...
 
     @abstractmethod
     def weights(self, nodes: Nodes) -> Array:
         """Return the weight of each row."""
-
-    def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
-        """Label nodes with small integers: only nodes of one layout can share a scorer.
-
-        Fewer layouts are faster if there `is_little` to search, or if a pair's one cut `is_drawn`.
-        """
-        return np.ones(len(index), np.uint8)
-
-    @abstractmethod
-    def n_words(self, layout: int) -> int: ...
-
-    @abstractmethod
-    def scorer(self, nodes: Selection, layout: int) -> Scorer: ...
 
     def values(self, measured: Array, weight: Array) -> Array:
         """Return what nodes predict, given the `value` and the `weight` of their measures."""
@@ -181,3 +158,27 @@ class Criterion(ABC):
     def clip(self, value: Array, bounds: Array) -> Array:
         """Move the nodes' values within their monotonic bounds."""
         return value.clip(bounds[0, :, None], bounds[1, :, None])
+
+
+class Measures(ABC):
+    """What a criterion knows of a frontier's nodes before any search."""
+
+    criterion: Criterion
+    weight: Array
+    impurity: Array
+    value: Array  # (nodes, values) as `Criterion.values` takes them, or as CSR if bulky
+    is_mixed: Array  # whether a split could still tell targets apart
+
+    def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
+        """Label nodes with small integers: only nodes of one layout can share a scorer.
+
+        A few general layouts are faster than many tight ones if there `is_little` to search, or
+        if each pair has only one cut, which `is_drawn`.
+        """
+        return np.ones(len(index), np.uint8)
+
+    @abstractmethod
+    def n_words(self, layout: int) -> int: ...
+
+    @abstractmethod
+    def scorer(self, nodes: Selection, layout: int) -> Scorer: ...

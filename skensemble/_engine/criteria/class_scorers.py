@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from functools import cached_property, lru_cache
 from math import inf
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +10,10 @@ from skensemble._engine import memory
 from skensemble._engine.core.frontier import Selection
 from skensemble._engine.core.segments import Array, gather, owners
 from skensemble._engine.criteria.base import Scorer, Spread
+from skensemble._engine.criteria.class_labels import ClassLabels
 from skensemble._engine.criteria.class_risks import entropy
 from skensemble._engine.criteria.fixed_point import FixedPoint
 from skensemble._engine.criteria.many_classes import RunningScorer
-
-if TYPE_CHECKING:
-    from skensemble._engine.criteria.classes import ClassCriterion
 
 # From this many classes in a node, a running sum is cheaper than a term for each. Real weights
 # take a word for each class, and need half as many.
@@ -43,7 +40,7 @@ def _counter_table(n_classes: int, counter_bytes: int, count_bits: int) -> Array
 class _ClassScorer(Scorer):
     """Scores cuts from the class weights of their sides."""
 
-    criterion: "ClassCriterion"
+    criterion: ClassLabels
     parent_risk: Array
     unit: Array | None = None
     _n_words: int  # without the one that counts rows
@@ -109,7 +106,7 @@ class CountScorer(_ClassScorer):
 
     def __init__(
         self,
-        criterion: "ClassCriterion",
+        criterion: ClassLabels,
         kinds: Array,
         counts: Array,
         total: Array,
@@ -160,12 +157,12 @@ class CountScorer(_ClassScorer):
         return self._word_of(self.kinds)
 
     def labels(self, kinds: Array) -> Array | None:
-        return kinds >> self.criterion.count_bits if self.criterion.is_strictly_convex else None
+        return kinds >> self.criterion.count_bits if self.criterion.name == "entropy" else None
 
     def for_sorted_rows(self) -> RunningScorer | None:
         if self._n_classes < MANY_CLASSES.get(self.criterion.name, inf):
             return None
-        return RunningScorer(self.criterion.name, self._of_kinds(), self._counts, None)
+        return RunningScorer(self.criterion.name, self._of_kinds(), self._counts, None, self.risk)
 
     def decode(self, words: Array, real: type = np.float64) -> Array:
         counters = np.ascontiguousarray(words[: self._n_words]).view(f"u{self._bytes}")
@@ -178,29 +175,15 @@ class CountScorer(_ClassScorer):
     def score(self, cuts: Spread) -> Array:
         if self.criterion.name != "gini":
             return super().score(cuts)
-        # Sums of small squares are exact in float32.
-        return self._gini(
-            cuts, np.float32 if self._total_count.max() < 2**12 else np.float64, np.float64
-        )
-
-    def screen(self, cuts: Spread) -> tuple[Array, Array] | None:
-        if self.criterion.name != "gini" or self._total_count.max() > 2**24:
-            return None
-        rough = self._gini(cuts, np.float32, np.float32)
-        return rough, rough
-
-    def screened_below(self, best: Array) -> Array:
-        return np.asarray(best - (8 + self._n_classes) * 2e-7 * self._total_count)
-
-    def _gini(self, cuts: Spread, count_type: type, score_type: type) -> Array:
-        """Return the decrease of `gini`, which is the rise of ``sum(counts**2) / sum(counts)``."""
-        counts = self.decode(cuts.left, count_type)
+        # The decrease of Gini's risk is the rise of ``sum(counts**2) / sum(counts)``.
+        real = np.float32 if self._total_count.max() < 2**12 else np.float64  # either is exact
+        counts = self.decode(cuts.left, real)
         n_left = counts.sum(axis=0)
-        score = np.divide(_squares(counts), n_left, dtype=score_type)
-        counts -= cuts.spread(self._counts.T.astype(count_type, order="C"))
-        n_right = cuts.spread(self._total_count.astype(count_type)) - n_left
-        score += np.divide(_squares(counts), n_right, dtype=score_type)
-        score -= cuts.spread((self._total_count - self.parent_risk).astype(score_type))
+        score = np.divide(_squares(counts), n_left, dtype=np.float64)
+        counts -= cuts.spread(self._counts.T.astype(real, order="C"))
+        n_right = cuts.spread(self._total_count.astype(real)) - n_left
+        score += np.divide(_squares(counts), n_right, dtype=np.float64)
+        score -= cuts.spread(self._total_count - self.parent_risk)
         return np.asarray(score)
 
 
@@ -213,7 +196,7 @@ class RealScorer(_ClassScorer):
 
     def __init__(
         self,
-        criterion: "ClassCriterion",
+        criterion: ClassLabels,
         nodes: Selection,
         labels: Array,
         weight: Array,
@@ -248,7 +231,8 @@ class RealScorer(_ClassScorer):
 
     def labels(self, kinds: Array) -> Array | None:
         # Beside a row of almost no weight, an inner cut would tie with the one that wins.
-        is_plain = self.criterion.is_strictly_convex and self._limbs[0].min() > 2**36
+        is_convex = self.criterion.is_single and self.criterion.name in ("gini", "entropy")
+        is_plain = is_convex and self._limbs[0].min() > 2**36
         return gather(self._labels[0].astype(np.int32), kinds) if is_plain else None
 
     def score(self, cuts: Spread) -> Array:
@@ -264,13 +248,15 @@ class RealScorer(_ClassScorer):
 
     def for_sorted_rows(self) -> RunningScorer | None:
         name, limbs = self.criterion.name, self._limbs
-        if not self.criterion.is_single or 2 * self._n_classes < MANY_CLASSES.get(name, inf):
+        if not self.criterion.is_single or self._n_classes < max(
+            3, MANY_CLASSES.get(name, inf) / 2
+        ):
             return None
         # The terms are rounded, which a side of almost no weight or an almost pure node would feel.
         if len(limbs) > 1 or limbs.min() < 2**36 or self.risk.min() < 1e-3:
             return None
         totals = self.totals[: self._n_classes].T
-        return RunningScorer(name, (self._labels[0], limbs[0]), totals, self.unit)
+        return RunningScorer(name, (self._labels[0], limbs[0]), totals, self.unit, self.risk)
 
     def _class_words(self) -> Array:
         is_label = np.zeros((self._n_classes, self.n_kinds), bool)

@@ -11,19 +11,25 @@ from skensemble._engine.criteria.means import RealCriterion
 
 class IsolationCriterion(RealCriterion):
     def measure(self, frontier: Frontier) -> Measures:
-        total = frontier.sizes if self.is_unweighted else frontier.sum(self.weights(frontier))
-        self.total = total.astype(np.float64)
-        zeros = np.zeros(len(self.total))
-        return Measures(self.total, zeros, zeros[:, None], frontier.sizes > 1)
+        return _Sizes(self, frontier)
+
+
+class _Sizes(Measures):
+    criterion: RealCriterion
+
+    def __init__(self, criterion: RealCriterion, frontier: Frontier) -> None:
+        self.criterion, self.weight = criterion, frontier.sum(criterion.weights(frontier))
+        self.impurity = np.zeros(len(self.weight))
+        self.value, self.is_mixed = self.impurity[:, None], frontier.sizes > 1
 
     def n_words(self, layout: int) -> int:
         return 1
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
-        total = gather(self.total, nodes.index)
-        if self.has_counts:
+        total = gather(self.weight, nodes.index)
+        if self.criterion.has_counts:
             return _IndifferentScorer(nodes.kinds[None], total.astype(np.int64)[None], None)
-        words = FixedPoint(total, 1).encode(self.weights(nodes), nodes)
+        words = FixedPoint(total, 1).encode(self.criterion.weights(nodes), nodes)
         return _IndifferentScorer(words, nodes.sum(words), total * 2.0**-61)
 
 

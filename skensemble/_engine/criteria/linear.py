@@ -66,15 +66,27 @@ class LinearError(RealCriterion):
         assert target.linear is not None
         self.model, self._row_unit = target.linear, _weight_of_one_row(weight)
 
+    def count_rows(self, frontier: Frontier, weight: Array, total: Array) -> Array:
+        """The number of observations in each node: repeats, or else Kish's effective size."""
+        if self._row_unit is not None:
+            return np.round(total / self._row_unit)
+        return 1 / frontier.sum((weight / total.repeat(frontier.sizes)) ** 2)
+
     def measure(self, frontier: Frontier) -> Measures:
-        y, weight = gather(self.y[0], self.target_rows(frontier)), self.weights(frontier)
-        self.row_weight, self.total = weight, frontier.sum(weight)
+        return Regressions(self, frontier)
+
+
+class Regressions(Measures):
+    def __init__(self, criterion: LinearError, frontier: Frontier) -> None:
+        self.criterion, self.model = criterion, criterion.model
+        y, weight = criterion.targets(frontier)[0], criterion.weights(frontier)
+        self.row_weight, self.weight = weight, frontier.sum(weight)
         table = np.column_stack([np.ones(len(y)), self.model.design[frontier.rows], y])
         low, high = (each.reduceat(table, frontier.starts) for each in (np.minimum, np.maximum))
         varies, low, high = low < high, low[:, -1], high[:, -1]
-        centre = np.zeros((len(self.total), table.shape[1]))
+        centre = np.zeros((len(self.weight), table.shape[1]))
         for _ in range(2):  # the second pass removes the rounding of the first
-            shift = frontier.sum(table.T * weight).T / self.total[:, None]
+            shift = frontier.sum(table.T * weight).T / self.weight[:, None]
             shift[:, 0] = 0
             table -= shift.repeat(frontier.sizes, axis=0)
             centre += shift
@@ -85,20 +97,15 @@ class LinearError(RealCriterion):
         fitted = np.einsum("rk,rk->r", table[:, 1:-1], slopes.repeat(frontier.sizes, axis=0))
         self.residual, spread = table[:, -1] - fitted, moments[:, -1, -1]
         self.squares = frontier.sum(self.residual**2 * weight)
-        n_rows, n_terms = self._count_rows(frontier), 1 + varies[:, 1:-1].sum(axis=1)
+        n_rows = criterion.count_rows(frontier, weight, self.weight)
+        n_terms = 1 + varies[:, 1:-1].sum(axis=1)
         by_chance = _chance_share(n_rows, n_terms, self.model.cut_level) * self.error
         self.least_gain = np.maximum(_NEGLIGIBLE * spread, by_chance)
         margin = (high - low) * (_trust(spread, self.squares, n_rows, n_terms) - 1) / 2
         intercept = centre[:, -1] - (slopes * centre[:, 1:-1]).sum(axis=1)
         value = np.column_stack([centre[:, -1], low - margin, high + margin, intercept, slopes])
-        is_mixed = (low < high) & (self.squares > self.least_gain)
-        return Measures(self.total, self.error / self.total, value, is_mixed)
-
-    def _count_rows(self, frontier: Frontier) -> Array:
-        """The number of observations in each node: repeats, or else Kish's effective size."""
-        if self._row_unit is not None:
-            return np.round(self.total / self._row_unit)
-        return 1 / frontier.sum((self.row_weight / self.total.repeat(frontier.sizes)) ** 2)
+        self.is_mixed = (low < high) & (self.squares > self.least_gain)
+        self.impurity, self.value = self.error / self.weight, value
 
     def n_words(self, layout: int) -> int:
         return 3
@@ -125,17 +132,17 @@ def _products(table: Array, edges: list[int]) -> Array:
 class _LinearScorer(SumScorer):
     """Fits both sides of a few cuts of each pair. The sums only serve to order category levels."""
 
-    def __init__(self, criterion: LinearError, nodes: Selection) -> None:
-        weight = nodes.pick(criterion.row_weight)
-        pull = nodes.pick(criterion.residual) * weight
+    def __init__(self, measures: Regressions, nodes: Selection) -> None:
+        weight = nodes.pick(measures.row_weight)
+        pull = nodes.pick(measures.residual) * weight
         self.unit = nodes.sum(np.abs(pull)) * 2.0**-61
-        total = gather(criterion.total, nodes.index)
+        total = gather(measures.weight, nodes.index)
         sums = np.rint(pull / nodes.spread(self.unit)).astype(np.int64)
         super().__init__(nodes, FixedPoint(total, 1), weight, sums[None])
-        self._scaled, self._model = nodes.pick(criterion.scaled.T).T, criterion.model
-        self._least_gain = gather(criterion.least_gain, nodes.index)
-        self.risk = gather(criterion.error, nodes.index)
-        self.variance = gather(criterion.squares, nodes.index) / total
+        self._scaled, self._model = nodes.pick(measures.scaled.T).T, measures.model
+        self._least_gain = gather(measures.least_gain, nodes.index)
+        self.risk = gather(measures.error, nodes.index)
+        self.variance = gather(measures.squares, nodes.index) / total
 
     def score(self, cuts: Spread) -> Array:
         listed: Any = cuts

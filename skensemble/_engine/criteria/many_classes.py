@@ -24,8 +24,14 @@ class RunningScorer(Scorer):
     """
 
     def __init__(
-        self, criterion: str, rows: tuple[Array, Array], totals: Array, unit: Array | None
+        self,
+        criterion: str,
+        rows: tuple[Array, Array],
+        totals: Array,
+        unit: Array | None,
+        risk: Array,
     ) -> None:
+        self.risk = risk
         self._is_gini, self._rows, self._by_class = criterion == "gini", rows, totals
         self._weight, self._unit = totals.sum(axis=1), unit
         self._scale = 1.0 if unit is None else 2.0**-61  # from whole weights to those of the score

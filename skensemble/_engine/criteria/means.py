@@ -70,24 +70,44 @@ class RealCriterion(Criterion):
 
 
 class SquaredError(RealCriterion):
-    """Sums of deviations from the node's mean, so that an offset of the target costs nothing."""
+    def measure(self, frontier: Frontier) -> Measures:
+        return _Deviations(self, frontier)
+
+
+class PoissonCriterion(RealCriterion):
+    degree = 1
 
     def measure(self, frontier: Frontier) -> Measures:
-        weight, pieces = None, self.output_pieces(frontier)
-        if self.is_unweighted:
+        return _Deviances(self, frontier)
+
+
+class _Deviations(Measures):
+    """Sums of deviations from the node's mean, so that an offset of the target costs nothing.
+
+    A row's *pull* is its deviation times its weight. A node's *mass* is the sum of absolute pulls.
+    """
+
+    criterion: RealCriterion
+
+    def __init__(self, criterion: RealCriterion, frontier: Frontier) -> None:
+        self.criterion = criterion
+        weight, pieces = None, criterion.output_pieces(frontier)
+        if criterion.is_unweighted:
             total = frontier.sizes.astype(np.float64)
         else:
-            total = frontier.sum(weight := self.weights(frontier))
+            total = frontier.sum(weight := criterion.weights(frontier))
 
         def weighted(values: Array) -> Array:
             return values if weight is None else values * weight
 
-        self._start, self._shift = np.empty((2, len(self.y), len(total)))
+        self._start, self._shift = np.empty((2, len(criterion.y), len(total)))
         for outputs in pieces:
-            y = self.targets(frontier, outputs)
+            y = criterion.targets(frontier, outputs)
             # Starting from one of its own targets makes the mean of a pure node exact.
             start = gather(y, frontier.starts, 1)
-            if not self.has_counts:  # a huge weight would magnify the rounding of a single pass
+            if (
+                not criterion.has_counts
+            ):  # a huge weight would magnify the rounding of a single pass
                 start += frontier.sum(weighted(y - frontier.spread(start))) / total
             deviation = frontier.spread(start)
             np.subtract(y, deviation, out=deviation)
@@ -109,13 +129,13 @@ class SquaredError(RealCriterion):
                 squares = frontier.sum(weighted(deviation) * deviation)
                 risk = add_outputs(None if outputs is pieces[0] else risk, squares)
         self.risk_by_mass = risk * self.mass
-        self.row_weight, self.total, self.mean = weight, total, self._start + self._shift
-        impurity = self.risk_by_mass * self.mass / (total * len(self.y))
-        return Measures(total, impurity, self.mean.T, self.mass > 0)
+        self.row_weight, self.weight, self.mean = weight, total, self._start + self._shift
+        self.impurity = self.risk_by_mass * self.mass / (total * len(criterion.y))
+        self.value, self.is_mixed = self.mean.T, self.mass > 0
 
     def _deviation(self, nodes: Nodes, index: Array | slice, outputs: slice = _ALL) -> Array:
-        """Work out again, bit for bit, the deviations that `measure` had no room to keep."""
-        deviation = self.targets(nodes, outputs)
+        """Work out again, bit for bit, the deviations that there was no room to keep."""
+        deviation = self.criterion.targets(nodes, outputs)
         deviation -= nodes.spread(self._start[outputs, index])
         deviation -= nodes.spread(self._shift[outputs, index])
         deviation /= nodes.spread(np.maximum(self.mass[index], _TINY))
@@ -126,34 +146,36 @@ class SquaredError(RealCriterion):
             pull = nodes.pick(self._pull)
         else:
             pull = self._deviation(nodes, nodes.index)
-            if not self.is_unweighted:
-                pull *= self.weights(nodes)
+            if not self.criterion.is_unweighted:
+                pull *= self.criterion.weights(nodes)
         pull *= 2.0**bits
         return np.rint(pull, out=pull).astype(np.int64)
 
     def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
-        total = gather(self.total, index)
-        if self.has_counts:
-            return (total >= (1 << _COUNT_BITS if len(self.y) == 1 else 0)).view(np.uint8)
+        total = gather(self.weight, index)
+        if self.criterion.has_counts:
+            return (total >= (1 << _COUNT_BITS if len(self.criterion.y) == 1 else 0)).view(np.uint8)
         return limbs_needed(total, gather(self.mass, index) / gather(self.risk_by_mass, index))
 
     def n_words(self, layout: int) -> int:
-        return layout + len(self.y)
+        return layout + len(self.criterion.y)
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         bits = 62 - _COUNT_BITS if layout == _PACKED else 61
-        mass, total = gather(self.mass, nodes.index), gather(self.total, nodes.index)
+        mass, total = gather(self.mass, nodes.index), gather(self.weight, nodes.index)
         risk = gather(self.risk_by_mass, nodes.index) / mass
         scorer: Scorer
         if layout == _PACKED:
             words = self._pull_words(bits, nodes)
             words <<= _COUNT_BITS
-            words += 1 if self.is_unweighted else nodes.kinds
+            words += 1 if self.criterion.is_unweighted else nodes.kinds
             scorer = PackedScorer(nodes.sum(words), _COUNT_BITS, mass * 2.0**-bits, is_centred=True)
             scorer.table, scorer.risk = words, risk / total * 2.0**124
         else:
-            sums = deferred(partial(self._pull_words, bits), nodes, len(self.y))
-            scorer = _VarianceScorer(nodes, FixedPoint(total, layout), self.weights(nodes), sums)
+            sums = deferred(partial(self._pull_words, bits), nodes, len(self.criterion.y))
+            scorer = _VarianceScorer(
+                nodes, FixedPoint(total, layout), self.criterion.weights(nodes), sums
+            )
             scorer.unit, scorer.risk = mass * 2.0**-bits, risk * total * 2.0 ** (2 * bits)
         scorer.centre = gather(self.mean[-1], nodes.index)
         scorer.variance = risk * mass * mass / total
@@ -223,41 +245,39 @@ def _xlog(x: Array, y: Array) -> Array:
     return ratio
 
 
-class PoissonCriterion(SquaredError):
+class _Deviances(_Deviations):
     """Half the Poisson deviance. A child must have a positive mean in every output."""
 
-    degree = 1
-
-    def measure(self, frontier: Frontier) -> Measures:
-        measures = super().measure(frontier)
+    def __init__(self, criterion: RealCriterion, frontier: Frontier) -> None:
+        super().__init__(criterion, frontier)
         summed = None
-        for outputs in self.output_pieces(frontier):
-            y = self.targets(frontier, outputs)
+        for outputs in criterion.output_pieces(frontier):
+            y = criterion.targets(frontier, outputs)
             mean = frontier.spread(np.maximum(self.mean[outputs], _TINY))
             deviance = _xlog(y, mean) - (y - mean)
             deviance *= 1 if self.row_weight is None else self.row_weight
             summed = add_outputs(summed, frontier.sum(deviance))
         assert summed is not None
-        self.impurity = np.maximum(summed / len(self.y) / self.total, 0)
-        measures.impurity = self.impurity
-        measures.is_mixed &= (self.mean > 0).all(axis=0)
-        return measures
+        self.impurity = np.maximum(summed / len(criterion.y) / self.weight, 0)
+        self.is_mixed &= (self.mean > 0).all(axis=0)
 
     def layouts(self, index: Array, is_little: bool, is_drawn: bool) -> Array:
         return np.maximum(super().layouts(index, is_little, is_drawn), 1)
 
     def n_words(self, layout: int) -> int:
-        return layout * (1 + len(self.y))
+        return layout * (1 + len(self.criterion.y))
 
     def _event_words(self, n_limbs: int, nodes: Selection) -> Array:
-        events = self.targets(nodes) * self.weights(nodes)
-        totals = gather(self.mean, nodes.index, axis=1) * gather(self.total, nodes.index)
+        events = self.criterion.targets(nodes) * self.criterion.weights(nodes)
+        totals = gather(self.mean, nodes.index, axis=1) * gather(self.weight, nodes.index)
         return FixedPoint(totals, n_limbs).encode(events, nodes).reshape(-1, events.shape[1])
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
-        mean, total = gather(self.mean, nodes.index, axis=1), gather(self.total, nodes.index)
+        mean, total = gather(self.mean, nodes.index, axis=1), gather(self.weight, nodes.index)
         sums = deferred(partial(self._event_words, layout), nodes, layout * len(mean))
-        scorer = _PoissonScorer(nodes, FixedPoint(total, layout), self.weights(nodes), sums)
+        scorer = _PoissonScorer(
+            nodes, FixedPoint(total, layout), self.criterion.weights(nodes), sums
+        )
         scorer.mean, scorer.has_zeros = mean, callable(sums) or not sums.all()
         scorer.variance = gather(self.risk_by_mass * self.mass, nodes.index) / total
         # The logarithms round at 1e-16 of the mean, however small the deviance is.

@@ -39,33 +39,43 @@ class AbsoluteError(RealCriterion):
 
     def __init__(self, target: Target, rows: Array, weight: Array) -> None:
         super().__init__(target, rows, weight)
-        self._place = np.empty(self.y.shape, narrowest(self.y.shape[1]))
-        for place, y in zip(self._place, self.y, strict=True):
+        self.place = np.empty(self.y.shape, narrowest(self.y.shape[1]))
+        for place, y in zip(self.place, self.y, strict=True):
             place[y.argsort()] = np.arange(len(y))
 
     def measure(self, frontier: Frontier) -> Measures:
-        rows, self.row_weight = self.target_rows(frontier), self.weights(frontier)
-        self.total = total = frontier.sum(self.row_weight)
+        return _Medians(self, frontier)
+
+
+class _Medians(Measures):
+    criterion: AbsoluteError
+
+    def __init__(self, criterion: AbsoluteError, frontier: Frontier) -> None:
+        self.criterion = criterion
+        rows, self.row_weight = criterion.target_rows(frontier), criterion.weights(frontier)
+        self.weight = total = frontier.sum(self.row_weight)
         sorter = SegmentSorter(frontier.sizes)
         weight = FixedPoint(total, 1).encode(self.row_weight, frontier)[0]
         ranks = np.arange(len(rows)) - frontier.spread(frontier.starts)
         # The rank of each row within its node.
-        self.rank = np.empty((len(self.y), len(rows)), narrowest(int(frontier.sizes.max())))
-        self.median, mass = np.empty((len(self.y), len(total))), None
-        for output, place in enumerate(self._place):
-            y = self.targets(frontier, slice(output, output + 1))
+        self.rank = np.empty((len(criterion.y), len(rows)), narrowest(int(frontier.sizes.max())))
+        self.median, mass = np.empty((len(criterion.y), len(total))), None
+        for output, place in enumerate(criterion.place):
+            y = criterion.targets(frontier, slice(output, output + 1))
             order = sorter.order(gather(place, rows).astype(np.int64))
             self.rank[output, order] = ranks
             self.median[output] = _medians(gather(y, order), gather(weight, order), frontier)
             y -= frontier.spread(self.median[output])
             mass = add_outputs(mass, frontier.sum(np.abs(y) * self.row_weight))
         assert mass is not None
-        self.mass = mass
-        return Measures(total, self.mass / (total * len(self.y)), self.median.T, self.mass > 0)
+        self.mass, self.impurity = mass, mass / (total * len(criterion.y))
+        self.value, self.is_mixed = self.median.T, mass > 0
 
     def deviation(self, nodes: Selection, outputs: slice = slice(None)) -> Array:
         """Return the (outputs, rows) targets less their nodes' medians."""
-        return self.targets(nodes, outputs) - nodes.spread(self.median[outputs, nodes.index])
+        return self.criterion.targets(nodes, outputs) - nodes.spread(
+            self.median[outputs, nodes.index]
+        )
 
     def pull_words(self, nodes: Selection, outputs: slice = slice(None)) -> Array:
         pull = self.deviation(nodes, outputs) * nodes.pick(self.row_weight)
@@ -73,7 +83,7 @@ class AbsoluteError(RealCriterion):
         return np.rint(pull * 2.0**61).astype(np.int64)
 
     def n_words(self, layout: int) -> int:
-        return 2 + len(self.y)
+        return 2 + len(self.median)
 
     def scorer(self, nodes: Selection, layout: int) -> Scorer:
         return _MedianScorer(self, nodes)
@@ -94,17 +104,17 @@ def _medians(ordered: Array, weight: Array, nodes: Nodes) -> Array:
 class _MedianScorer(SumScorer):
     """Needs cuts that list their rows in order. The sums only serve to order category levels."""
 
-    def __init__(self, criterion: AbsoluteError, nodes: Selection) -> None:
-        weight = nodes.pick(criterion.row_weight)
-        self._mass = gather(criterion.mass, nodes.index)
-        fixed = FixedPoint(gather(criterion.total, nodes.index), 1)
+    def __init__(self, measures: _Medians, nodes: Selection) -> None:
+        weight = nodes.pick(measures.row_weight)
+        self._mass = gather(measures.mass, nodes.index)
+        fixed = FixedPoint(gather(measures.weight, nodes.index), 1)
         super().__init__(
-            nodes, fixed, weight, deferred(criterion.pull_words, nodes, len(criterion.y))
+            nodes, fixed, weight, deferred(measures.pull_words, nodes, len(measures.median))
         )
-        self.unit, self._criterion = self._mass * 2.0**-61, criterion
-        self.risk, self.centre = self._mass, gather(criterion.median[-1], nodes.index)
-        for outputs in criterion.output_pieces(nodes):
-            deviation = criterion.deviation(nodes, outputs)
+        self.unit, self._measures = self._mass * 2.0**-61, measures
+        self.risk, self.centre = self._mass, gather(measures.median[-1], nodes.index)
+        for outputs in measures.criterion.output_pieces(nodes):
+            deviation = measures.deviation(nodes, outputs)
             mean, square = (nodes.sum(deviation**power * weight) / fixed.totals for power in (1, 2))
             self.variance = add_outputs(self.variance, square - mean * mean)
 
@@ -117,7 +127,7 @@ class _MedianScorer(SumScorer):
         """Return each row's weight, and its pull in one output."""
         if len(self.table) > 2:
             return self.table[[0, 1 + output]]
-        pull = self._criterion.pull_words(self._nodes, slice(output, output + 1))
+        pull = self._measures.pull_words(self._nodes, slice(output, output + 1))
         return np.concatenate([self.table[:1], pull])
 
     def score(self, cuts: Spread) -> Array:
@@ -143,7 +153,7 @@ class _MedianScorer(SumScorer):
         unit = np.tile(cuts.spread(self.unit), 2)
         weight_unit = np.tile(cuts.spread(self._fixed.totals * 2.0**-61), 2)
         error = np.zeros(len(unit))
-        for output in range(len(self._criterion.y)):
+        for output in range(len(self._measures.median)):
             words = self._output_words(output)
             if len(sides) > 2:
                 pull = sides[1 + output]
@@ -176,7 +186,7 @@ class _MedianScorer(SumScorer):
         Return its deviation, the weight and the pull of the rows below it, and its own two words.
         """
         members, ends = _sides(*cuts.stretches)
-        rank = self._nodes.pick(self._criterion.rank[output]).astype(np.int64)
+        rank = self._nodes.pick(self._measures.rank[output]).astype(np.int64)
         # A member's rank rides above it, so that one gather moves both.
         members = members + (gather(rank, members) << 32)
         left_over, pull_below = wanted.copy(), np.zeros(len(wanted), np.int64)
@@ -205,9 +215,7 @@ class _MedianScorer(SumScorer):
             ends &= goes_up
             ends += among_small
         median = gather(members, ends[0]) & 0xFFFFFFFF
-        deviation = gather(
-            self._criterion.deviation(self._nodes, slice(output, output + 1)), median
-        )
+        deviation = gather(self._measures.deviation(self._nodes, slice(output, output + 1)), median)
         return deviation, wanted - left_over, pull_below, gather(words, median, 1)
 
 

@@ -6,23 +6,24 @@ import numpy as np
 
 from skensemble._engine.core.frontier import Selection
 from skensemble._engine.core.segments import Array, gather
-from skensemble._engine.criteria.base import Criterion
+from skensemble._engine.criteria.base import Measures
 from skensemble._engine.criteria.classes import ClassCriterion
-from skensemble._engine.criteria.linear import LinearError
+from skensemble._engine.criteria.linear import Regressions
 from skensemble._engine.criteria.means import RealCriterion
 
 _CLASS_AXES = 8
 
 
-def target_points(criterion: Criterion, nodes: Selection) -> Array:
+def target_points(measures: Measures, nodes: Selection) -> Array:
     """Return new (axes, rows) floats. Each node may have an origin of its own."""
+    criterion = measures.criterion
     if isinstance(criterion, ClassCriterion):
         points = _class_points(criterion.n_values)
         first, *others = criterion.unpack(nodes)[0]
         return sum((gather(points, labels, 1) for labels in others), gather(points, first, 1))
     assert isinstance(criterion, RealCriterion)
-    if isinstance(criterion, LinearError):
-        y = nodes.pick(criterion.residual)[None]
+    if isinstance(measures, Regressions):
+        y = nodes.pick(measures.residual)[None]
     elif len(criterion.y) > _CLASS_AXES:
         y = _projected(criterion, nodes)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from skensemble._engine.core import missing
 from skensemble._engine.core.draws import child_seeds, root_seeds
 from skensemble._engine.core.frontier import ROW_BITS, Frontier
 from skensemble._engine.core.levels import LevelSets
@@ -103,24 +104,23 @@ class DepthwiseGrower:
     @search_settings()
     def grow(self) -> list[Tree]:
         layers: list[Layer] = []
-        while True:
-            frontier = self.frontier
-            measures = self.criterion.measure(frontier)
-            is_open = self.may_split(frontier, measures, len(layers))
-            if layers:
-                self._review(layers[-1], measures, is_open)
-            statistics = measures.weight, measures.impurity, measures.value
-            layer = Layer(frontier.tree, frontier.sizes, *statistics, frontier.bounds)
-            layers.append(layer)
-            index = flatnonzero(is_open)
-            splits = self.best_splits(index) if len(index) else None
-            if splits is None or not len(splits.node):
-                break
-            self._divide(layer, splits)
+        while (splits := self._add_layer(layers)) is not None and len(splits.node):
+            self._divide(layers[-1], splits)
         return assemble(layers, self.columns, self.rules, self.weight_units, self.criterion)
 
-    def best_splits(self, index: Array) -> Splits | None:
-        return self.search.best_splits(self.frontier, index)
+    def _add_layer(self, layers: list[Layer]) -> Splits | None:
+        """Measure the frontier, record it as a layer, and search its open nodes."""
+        frontier = self.frontier
+        measures = self.criterion.measure(frontier)
+        is_open = self.may_split(frontier, measures, len(layers))
+        if layers:
+            self._review(layers[-1], measures, is_open)
+        statistics = measures.weight, measures.impurity, measures.value
+        layers.append(Layer(frontier.tree, frontier.sizes, *statistics, frontier.bounds))
+        return self.best_splits(measures, flatnonzero(is_open)) if is_open.any() else None
+
+    def best_splits(self, measures: Measures, index: Array) -> Splits | None:
+        return self.search.best_splits(self.frontier, measures, index)
 
     def may_split(self, frontier: Frontier, measures: Measures, depth: int | Array) -> Array:
         rules = self.rules
@@ -173,8 +173,7 @@ class DepthwiseGrower:
         frontier.entries.take(right, None, entries[len(left) :], "wrap")
         n_left = sizes_of(left.searchsorted(gather(frontier.starts, index)), len(left))
         n_right = gather(frontier.sizes, index) - n_left
-        # Where training saw no missing value, one would follow the larger child.
-        splits.missing_left |= (n_left > n_right) & ~has_missing
+        splits.missing_left = missing.goes_left(splits.missing_left, has_missing, n_left, n_right)
         sizes = np.concatenate([n_left, n_right])
         self.frontier = Frontier(
             entries,

@@ -49,10 +49,10 @@ class _MultiwayGrower(DepthwiseGrower):
             self.testing[children[~has_levels]] = -1
         return super().may_split(frontier, measures, self.depth) | (self.testing >= 0)
 
-    def best_splits(self, index: Array) -> Splits | None:
+    def best_splits(self, measures: Measures, index: Array) -> Splits | None:
         is_inner, n_nodes = self.testing >= 0, len(self.testing)
         free = index[~is_inner[index]]
-        found = super().best_splits(free) if len(free) else None
+        found = super().best_splits(measures, free) if len(free) else None
         feature, (low, high) = self.testing.copy(), np.zeros((2, n_nodes), np.intp)
         missing_left = np.zeros(n_nodes, bool)
         if found is not None:

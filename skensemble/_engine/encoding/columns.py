@@ -41,19 +41,11 @@ class Columns:
         return bool(self.has_missing.any())
 
 
-class _Table:
-    codes: Array  # (columns, rows)
-
-    @cached_property
-    def by_row(self) -> Array:
-        return np.ascontiguousarray(self.codes.T)
-
-
 @dataclass(eq=False)
-class RawColumns(Columns, _Table):
+class RawColumns(Columns):
     """Numeric values as they came, each its own code. Random thresholds need no ranks."""
 
-    codes: Array
+    codes: Array  # (columns, rows)
 
 
 @dataclass(eq=False)
@@ -70,8 +62,8 @@ class RankedColumns(Columns):
 
 
 @dataclass(eq=False)
-class DenseColumns(RankedColumns, _Table):
-    codes: Array
+class DenseColumns(RankedColumns):
+    codes: Array  # (columns, rows)
     source: Array | None  # the data itself, if `scales` holds no values
 
     @cached_property

@@ -1,46 +1,45 @@
 """A block of pairs, and the one place where cuts are scored and held against the rules."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from skensemble._engine.core.frontier import Frontier, Selection
 from skensemble._engine.core.segments import Array, flatnonzero, gather, zero_unless
 from skensemble._engine.core.task import Rules
-from skensemble._engine.criteria import Criterion, Scorer
+from skensemble._engine.criteria import Measures, Scorer
 from skensemble._engine.depthwise.search import tuning
-from skensemble._engine.depthwise.search.choice import Finalists
+from skensemble._engine.depthwise.search.choice import TIE, Shortlist
 from skensemble._engine.depthwise.search.cuts import Cuts
+from skensemble._engine.depthwise.search.run_table import Runs
 from skensemble._engine.encoding.columns import Columns
-
-if TYPE_CHECKING:
-    from skensemble._engine.depthwise.search.categories import LevelJudge
 
 # Weights and means this close count as equal, so that a change of unit cannot tip a limit.
 _SLACK = 1e-11
 
 
-@dataclass(eq=False)
-class Round:
-    """The search of one frontier: what all its blocks share, and what they have found."""
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What all blocks of one frontier share."""
 
     encoded: Columns
-    criterion: Criterion
     rules: Rules
     min_weight: Array | None  # (trees,)
     frontier: Frontier
-    tolerance: Array  # (frontier nodes,) the width of a tie, in the unit of the node's scores
-    varies: Array  # (frontier nodes,) whether a cut was seen, be it against the rules
-    levels: "LevelJudge | None" = None  # if the best subsets of levels are searched
-    finalists: list[Finalists] = field(default_factory=list)
+    measures: Measures
+    trust: Callable[["Block", Runs], Array | None] | None  # in levels, if those are judged
+
+    @property
+    def is_additive(self) -> bool:
+        return self.measures.criterion.is_additive
 
 
 @dataclass(eq=False)
 class Block:
     """Some nodes, each with a feature in each *slot*. Its size keeps the work in cache."""
 
-    round: Round
+    context: Context
     nodes: Selection
     scorer: Scorer
     features: Array  # (slots, nodes), or (slots, 1) if all nodes have the same
@@ -48,20 +47,17 @@ class Block:
 
     @property
     def is_unconstrained(self) -> bool:
-        rules = self.round.rules
+        rules = self.context.rules
         return (
             rules.min_samples_leaf == 1
-            and self.round.min_weight is None
+            and self.context.min_weight is None
             and rules.monotonic is None
         )
 
     @property
-    def only_ascends(self) -> bool:
-        """Whether the cuts are all those of the ascending order: no gaps, levels or draws."""
-        encoded = self.round.encoded
-        if encoded.random or not (encoded.any_missing or encoded.any_categorical):
-            return not encoded.random
-        return not gather(encoded.has_missing | encoded.is_categorical, self.columns).any()
+    def tolerance(self) -> Array:
+        """The width of a tie in each node, in the unit of its scores."""
+        return TIE * self.scorer.risk
 
     def by_pair(self, per_slot: Array) -> Array:
         """Flatten an array shaped like `features` to one element a pair."""
@@ -82,53 +78,39 @@ class Block:
         pair += gather(self.nodes.spread(np.arange(n_nodes)), row)
         return pair, row
 
-    def shortlist(self, cuts: Cuts, credit: Array | None = None) -> tuple[Array, Array]:
-        """Score the cuts; return those that may tie with their node's best, and their scores.
+    def shortlist(self, cuts: Cuts, credit: Array | None = None) -> Shortlist:
+        """Score the cuts, and keep those that may tie with their node's best.
 
         `credit` scales the scores, and a cut without credit does not count.
         """
-        scorer, valid = self.scorer, cuts.valid if credit is None else credit > 0
+        scorer, tolerance, varies = self.scorer, self.tolerance, None
+        valid = cuts.valid if credit is None else credit > 0
         if (allowed := self._allowed(cuts)) is not None:
-            if not gather(self.round.varies, self.nodes.index).all():
-                seen = np.ones(allowed.shape, np.uint8) if valid is None else valid.view(np.uint8)
-                self.round.varies[self.nodes.index[cuts.best(seen) > 0]] = True
+            varies = cuts.nodes_with(valid) if self.context.rules.max_features else None
             valid = allowed if valid is None else valid & allowed
-        tolerance = gather(self.round.tolerance, self.nodes.index)
-        n_cuts = cuts.left.size // len(cuts.left)
-        is_large = n_cuts >= tuning.SCREENED_FROM + tuning.SCREENED_A_NODE * len(tolerance)
+        is_large = cuts.left[0].size >= tuning.SCREENED_FROM + tuning.SCREENED_A_NODE * len(
+            tolerance
+        )
         if is_large and credit is None and (bounds := scorer.screen(cuts)) is not None:
             least = scorer.screened_below(_best(cuts, bounds[0], valid)) - tolerance
             hits = _reaching(cuts, bounds[1], valid, least.astype(bounds[1].dtype))
-            return hits, scorer.score(cuts.take(hits))
+            return self.listing(cuts, hits, scorer.score(cuts.take(hits)), varies)
         score = scorer.score(cuts) if credit is None else scorer.score(cuts) * credit
         hits = _reaching(cuts, score, valid, _best(cuts, score, valid) - tolerance)
-        return hits, gather(score, hits)
+        return self.listing(cuts, hits, gather(score, hits), varies)
 
-    def nominate(
-        self,
-        cuts: Cuts,
-        hits: Array,
-        score: Array,
-        low: Array,
-        high: Array,
-        missing_left: Array | None = None,
-        listed: tuple[Array, Array, Array] | None = None,
-    ) -> None:
-        """Enter the shortlisted cuts for the final choice."""
+    def listing(self, cuts: Cuts, hits: Array, score: Array, varies: Array | None) -> Shortlist:
+        """Look up the nodes and features of some cuts. `varies` marks nodes that had others."""
         slot, node = cuts.pairs(hits)
         width = self.features.shape[1]
         feature = gather(self.features, slot if width == 1 else slot * width + node)
-        if missing_left is None:
-            missing_left = np.zeros(len(hits), bool)
         node = gather(self.nodes.index, node)
-        self.round.varies[node] = True
-        self.round.finalists.append(
-            Finalists(node, feature, score, low, high, missing_left, listed)
-        )
+        varying = node if varies is None else self.nodes.index[varies]
+        return Shortlist(hits, node, feature, score, varying)
 
     def _allowed(self, cuts: Cuts) -> Array | None:
         """Tell which cuts leave both children large enough and keep the monotonic constraints."""
-        scorer, rules, min_weight = self.scorer, self.round.rules, self.round.min_weight
+        scorer, rules, min_weight = self.scorer, self.context.rules, self.context.min_weight
         allowed = scorer.admits(cuts)
         checks = []
         if rules.min_samples_leaf > 1:
@@ -148,8 +130,8 @@ class Block:
         return allowed
 
     def _keeps_direction(self, cuts: Cuts, direction: Array) -> Array:
-        assert self.round.frontier.bounds is not None
-        bounds = gather(self.round.frontier.bounds, self.nodes.index, axis=1)
+        assert self.context.frontier.bounds is not None
+        bounds = gather(self.context.frontier.bounds, self.nodes.index, axis=1)
         scorer = self.scorer
         unit = np.ones(bounds.shape[1]) if scorer.variance is None else np.sqrt(scorer.variance)
         if scorer.centre is not None:

@@ -1,7 +1,6 @@
 """Gather the evidence on the levels of a block's pairs, and put the levels in order."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,16 +18,14 @@ from skensemble._engine.core.segments import (
     sizes_of,
     starts_of,
 )
-from skensemble._engine.criteria import Criterion
+from skensemble._engine.criteria import Measures
 from skensemble._engine.criteria.points import target_points
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.cuts import CutList
 from skensemble._engine.depthwise.search.reading import Reader
+from skensemble._engine.depthwise.search.run_table import Runs
 from skensemble._engine.encoding.columns import RankedColumns
-
-if TYPE_CHECKING:
-    from skensemble._engine.depthwise.search.runs import Runs
 
 _POWER_STEPS = 3
 _CELLS_A_ROW = 4  # up to which counting levels is cheaper than sorting them
@@ -39,35 +36,37 @@ class LevelJudge:
     """Judges the columns of many levels in one batch of trees, starting from their `roots`."""
 
     def __init__(
-        self, encoded: RankedColumns, reader: Reader, criterion: Criterion, roots: Frontier
+        self, encoded: RankedColumns, reader: Reader, measures: Measures, roots: Frontier
     ) -> None:
-        self._reader, self._criterion = reader, criterion
+        self._reader = reader
         self._n_levels = encoded.scales.missing_code * encoded.is_categorical
         self._wide = flatnonzero(self._n_levels > FEW_LEVELS)
         self._records = np.empty((2, len(roots.sizes), len(self._wide)))
         for place, column in enumerate(self._wide.tolist()):
             for trees in chunks(roots.sizes, tuning.BLOCK):
-                evidence = self._evidence(roots.select(roots.tree[trees]), column)
+                evidence = self._evidence(measures, roots.select(roots.tree[trees]), column)
                 self._records[:, trees, place] = evidence.record()
 
-    def trust(self, block: Block, runs: "Runs") -> Array | None:
+    def trust(self, block: Block, runs: Runs) -> Array | None:
         """Return the trust in each run, in the order of codes, or None if all have few levels."""
         columns, index = gather(block.by_pair(block.columns), runs.pairs), block.nodes.index
         wide = flatnonzero(gather(self._n_levels, columns) > FEW_LEVELS)
         if not len(wide):
             return None
         columns = gather(columns, wide)
-        nodes = block.round.frontier.select(gather(index, gather(runs.pairs, wide) % len(index)))
+        nodes = block.context.frontier.select(gather(index, gather(runs.pairs, wide) % len(index)))
         record = self._records[:, nodes.tree, self._wide.searchsorted(columns)]
         trust, own = np.ones(len(runs.codes)), ranges(runs.starts[wide], runs.lengths[wide])
-        trust[own] = self._evidence(nodes, columns).trust(gather(self._n_levels, columns), record)
+        trust[own] = self._evidence(block.context.measures, nodes, columns).trust(
+            gather(self._n_levels, columns), record
+        )
         return trust
 
-    def _evidence(self, nodes: Selection, columns: Array | int) -> Evidence:
+    def _evidence(self, measures: Measures, nodes: Selection, columns: Array | int) -> Evidence:
         """Gather the evidence on one column of each node."""
-        weight = self._criterion.weights(nodes).astype(np.float64, copy=False)
+        weight = measures.criterion.weights(nodes).astype(np.float64, copy=False)
         weight = capped_weights(weight, nodes.starts, nodes.sizes)
-        pull = target_points(self._criterion, nodes)
+        pull = target_points(measures, nodes)
         pull -= nodes.spread(nodes.sum(pull * weight) / nodes.sum(weight))
         pull *= weight
         squares = pull * pull
@@ -105,14 +104,14 @@ class LevelJudge:
         return level, sizes_of(flatnonzero(is_first), len(order)), nodes.sum(is_first)
 
 
-def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Array, Array]:
+def level_effects(block: Block, runs: Runs, trust: Array | None) -> tuple[Array, Array]:
     """Return each level's standardized deviation from its node, and its share of the weight.
 
     With one mean a level, the best subset is a prefix of the order by that mean (Fisher, 1958;
     Breiman et al., 1984). With several, the levels are ordered along their first principal
     component (Coppersmith, Hong and Hosking, 1999).
     """
-    scorer, n_nodes, pieces = block.scorer, len(block.nodes.sizes), runs.pieces(block)
+    scorer, n_nodes, pieces = block.scorer, len(block.nodes.sizes), runs.pieces(block.scorer)
     whole, owner = CutList(scorer.totals, np.arange(n_nodes), n_nodes), owners(runs.lengths)
     total, centre = scorer.describe(scorer.totals, whole)
     unit = np.sqrt(scorer.total_variance(centre)) + _TINY
@@ -121,7 +120,7 @@ def level_effects(block: Block, runs: "Runs", trust: Array | None) -> tuple[Arra
     @lru_cache(maxsize=1)  # most runs are one piece, and are then described only once
     def deviations(piece: int) -> Array:
         part = pieces[piece]
-        levels = CutList(runs.words(block, part), gather(runs.pairs, owner[part]), n_nodes)
+        levels = CutList(runs.words(scorer, part), gather(runs.pairs, owner[part]), n_nodes)
         weight, means = scorer.describe(levels.left, levels)
         share[part] = weight / levels.spread(total)
         deviation = means - levels.spread(centre)

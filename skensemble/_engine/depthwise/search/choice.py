@@ -1,6 +1,7 @@
 """Choose one split for each node from the finalists of all routes. The rule for ties is here."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -15,12 +16,21 @@ NO_LEVELS = np.zeros(0, np.int32)
 
 
 @dataclass(eq=False)
-class Finalists:
-    """Cuts that may tie with the best of their node, as far as one route has seen."""
+class Shortlist:
+    """The cuts that may tie with the best of their node, out of those scored together."""
 
+    hits: Array  # their places among the scored cuts
     node: Array
     feature: Array
     score: Array
+    varying: Array  # the nodes that had any cut, even one against the rules
+
+
+@dataclass(eq=False)
+class Finalists:
+    """What a route returns: a shortlist, and how each of its cuts parts the rows."""
+
+    shortlist: Shortlist
     low: Array  # codes, or raw values, up to this go left
     high: Array  # the next code in the node; for a drawn cut, its threshold
     missing_left: Array
@@ -45,17 +55,18 @@ def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits
     """Among tied cuts, take a random feature, then missing on the right, then the lowest cut."""
 
     def joined(name: str) -> Array:
-        parts = [getattr(some, name) for some in finalists]
+        parts = list(map(attrgetter(name), finalists))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    node, feature, low, missing_left = map(joined, ("node", "feature", "low", "missing_left"))
+    node, feature, score = (joined(f"shortlist.{name}") for name in ("node", "feature", "score"))
+    low, missing_left = joined("low"), joined("missing_left")
     preference = tie_ranks(gather(seeds, node), feature) << 1
     preference += missing_left
     if low.dtype.kind == "u":  # codes; raw values have only one cut a feature
         preference <<= 31
         preference += low
     last = 2**63 - 1
-    score, best = joined("score"), np.zeros(len(seeds))
+    best = np.zeros(len(seeds))
     np.maximum.at(best, node, score)
     preference |= (score < gather(best - tolerance, node)) * last
     preferred = np.full(len(seeds), last)
@@ -80,5 +91,5 @@ def _listed_levels(finalists: list[Finalists], winner: Array) -> tuple[Array, Ar
             won = winner[split] - first
             splits.append(split[owners(size[won])])
             codes.append(pool[ranges(start[won], size[won])])
-        first += len(some.node)
+        first += len(some.low)
     return (np.concatenate(splits), np.concatenate(codes)) if splits else (NO_LEVELS, NO_LEVELS)

@@ -6,8 +6,6 @@ import numpy as np
 
 from skensemble._engine.core.segments import Array, gather, owners, segment_max
 
-_FEW_HITS = 50  # columns for each hit, from which a binary search beats a table of their nodes
-
 
 @dataclass(eq=False)
 class CutGrid:
@@ -36,15 +34,17 @@ class CutGrid:
         best = score.max(axis=0) if len(score) > 1 else score[0]
         return best if self.starts is None else segment_max(best, self.starts)
 
+    def nodes_with(self, is_cut: Array | None) -> Array:
+        """Tell which nodes have any of the marked cuts."""
+        assert is_cut is not None
+        return self.best(is_cut.view(np.uint8)) > 0
+
     def pairs(self, hits: Array) -> tuple[Array, Array]:
         """Return the slot and the node of some cuts."""
         slot = hits // self.left.shape[-1]
         column = hits - slot * self.left.shape[-1]
         if self.sizes is None:
             return slot, column
-        assert self.starts is not None
-        if _FEW_HITS * len(hits) < self.left.shape[-1]:
-            return slot, self.starts.searchsorted(column, side="right") - 1
         return slot, gather(owners(self.sizes), column)
 
     def take(self, hits: Array) -> "CutList":
@@ -79,6 +79,9 @@ class CutList:
         best = np.zeros(self.n_nodes, score.dtype)
         np.maximum.at(best, self.node, score)
         return best
+
+    def nodes_with(self, is_cut: Array | None) -> Array:
+        return np.bincount(self.node, is_cut, self.n_nodes) > 0
 
     def pairs(self, hits: Array) -> tuple[Array, Array]:
         return gather(self.pair, hits) // self.n_nodes, gather(self.node, hits)

@@ -9,6 +9,7 @@ from skensemble._engine.core.draws import as_fraction, draw
 from skensemble._engine.core.segments import Array, flatnonzero, gather, owners
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
+from skensemble._engine.depthwise.search.choice import Finalists
 from skensemble._engine.depthwise.search.cuts import CutGrid
 from skensemble._engine.depthwise.search.reading import Reader
 from skensemble._engine.encoding.columns import RawColumns
@@ -35,8 +36,8 @@ def drawn_thresholds(
     return threshold, has_missing & ~is_flat & (bits & 1).astype(bool)
 
 
-def search_drawn(block: Block, reader: Reader) -> None:
-    nodes, encoded = block.nodes, block.round.encoded
+def search_drawn(block: Block, reader: Reader) -> Finalists:
+    nodes, encoded = block.nodes, block.context.encoded
     is_small = int(nodes.sizes.max()) < tuning.PADDED_BELOW
     is_small &= not memory.is_bulky(len(block.scorer.totals), len(nodes.entries))
     rows = _Padded(block) if is_small else _Segments(block, reader)
@@ -45,7 +46,7 @@ def search_drawn(block: Block, reader: Reader) -> None:
     least, most = (rows.reduce(e, values).astype(np.float64, copy=False) for e in extremes)
     is_missing = np.isnan(values) if encoded.any_missing else None
     has_missing = None if is_missing is None else rows.reduce(np.logical_or, is_missing)
-    bits = draw(gather(block.round.frontier.seed, nodes.index), block.features)
+    bits = draw(gather(block.context.frontier.seed, nodes.index), block.features)
     threshold, missing_left = drawn_thresholds(least, most, has_missing, bits)
     low = _at_most(threshold, values.dtype)
     is_left, valid = values <= rows.spread(low), least < most
@@ -53,9 +54,8 @@ def search_drawn(block: Block, reader: Reader) -> None:
         is_left |= is_missing & rows.spread(missing_left)
         valid |= has_missing & (least == most)
     cuts = CutGrid(rows.left_sums(is_left), valid)
-    hits, score = block.shortlist(cuts)
-    low, threshold, missing_left = (gather(part, hits) for part in (low, threshold, missing_left))
-    block.nominate(cuts, hits, score, low, threshold, missing_left)
+    best = block.shortlist(cuts)
+    return Finalists(best, *(gather(each, best.hits) for each in (low, threshold, missing_left)))
 
 
 class _Segments:
@@ -92,7 +92,7 @@ class _Padded:
     """
 
     def __init__(self, block: Block) -> None:
-        nodes, encoded = block.nodes, block.round.encoded
+        nodes, encoded = block.nodes, block.context.encoded
         assert isinstance(encoded, RawColumns)
         place = np.arange(nodes.sizes.max())[:, None]
         position = np.minimum(place + nodes.starts, nodes.starts + nodes.sizes - 1)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from skensemble._engine.core.segments import Array, chunks, first_of_each, gather
-from skensemble._engine.criteria import Criterion
+from skensemble._engine.criteria import Criterion, Measures
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.encoding.columns import Columns, RawColumns, SparseColumns
 
@@ -25,14 +25,14 @@ def search_costs(encoded: Columns, criterion: Criterion, sizes: Array, n_slots: 
 
 
 def group_nodes(
-    encoded: Columns, criterion: Criterion, index: Array, sizes: Array, n_slots: int
+    encoded: Columns, measures: Measures, index: Array, sizes: Array, n_slots: int
 ) -> Iterator[tuple[Array, int]]:
     """Yield the nodes of each block, out of `index`, and their layout."""
-    costs = search_costs(encoded, criterion, sizes, n_slots)
+    costs = search_costs(encoded, measures.criterion, sizes, n_slots)
     work = int(costs.sum())
     is_little = work <= 2 * tuning.BLOCK_COST
     # The order of levels must not depend on which nodes share a layout.
-    groups = layouts = criterion.layouts(
+    groups = layouts = measures.layouts(
         index, is_little and not encoded.any_categorical, encoded.random
     )
     if is_little and layouts.min() == layouts.max():
@@ -48,7 +48,7 @@ def group_nodes(
     for start, stop in pairwise([*first_of_each(gather(groups, order)).tolist(), len(index)]):
         layout = layouts.item(order.item(start))
         # Beside its words, an element has a code and a key.
-        budget = 3 * tuning.BLOCK // (2 + criterion.n_words(layout))
+        budget = 3 * tuning.BLOCK // (2 + measures.n_words(layout))
         for part in chunks(costs[start:stop], max(budget, least)):
             yield index[start:stop][part], layout
 

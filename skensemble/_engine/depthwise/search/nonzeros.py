@@ -3,6 +3,7 @@
 The run of that code, zero in a sparse matrix, is what they leave of the node's totals.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,27 +12,29 @@ from skensemble._engine import memory
 from skensemble._engine.core.segments import Array, chunks, first_of_each, flatnonzero, gather
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
+from skensemble._engine.depthwise.search.choice import Finalists
 from skensemble._engine.depthwise.search.counting import Tally
-from skensemble._engine.depthwise.search.runs import search_ordered
+from skensemble._engine.depthwise.search.run_table import Runs
+from skensemble._engine.depthwise.search.runs import search_runs
 from skensemble._engine.depthwise.search.sorting import search_sorted
 from skensemble._engine.encoding.columns import DenseColumns, SparseColumns
 
 
-def search_unusual(block: Block, codes: Array) -> None:
+def search_unusual(block: Block, codes: Array) -> Iterator[Finalists]:
     """Search dense columns through their entries off the usual code."""
-    encoded = block.round.encoded
+    encoded = block.context.encoded
     assert isinstance(encoded, DenseColumns)
     usual = gather(encoded.zero_code, block.columns)
     places = flatnonzero(codes != block.spread_pairs(usual))
-    search_nonzeros(block, *block.pairs_at(places), gather(codes, places))
+    yield from search_nonzeros(block, *block.pairs_at(places), gather(codes, places))
 
 
-def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> None:
+def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> Iterator[Finalists]:
     """Search the entries at these pairs and rows of the block."""
-    encoded, width, n_nodes = block.round.encoded, block.scorer.width, len(block.nodes.sizes)
+    encoded, width, n_nodes = block.context.encoded, block.scorer.width, len(block.nodes.sizes)
     assert isinstance(encoded, DenseColumns | SparseColumns)
     if not memory.is_bulky(width, len(pair)):
-        _search_entries(block, pair, row, code)
+        yield from _search_entries(block, pair, row, code)
         return
     order, n_entries = pair.argsort(), np.bincount(pair // n_nodes)
     edges = np.append(0, n_entries.cumsum())
@@ -40,7 +43,7 @@ def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> None:
         own = order[edges[slots.start] : edges[slots.stop]]
         own_pair = pair[own] - slots.start * n_nodes
         if not memory.is_bulky(width, len(own)):
-            _search_entries(part, own_pair, row[own], code[own])
+            yield from _search_entries(part, own_pair, row[own], code[own])
             continue
         # The first of these columns is too full. It is written out, and the others follow.
         n_full = int(n_entries[slots.start])
@@ -48,13 +51,15 @@ def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> None:
         codes = np.empty((1, len(block.nodes.entries)), code.dtype)
         codes[:] = full.spread_pairs(gather(encoded.zero_code, full.columns))
         codes[0, row[own[:n_full]]] = code[own[:n_full]]
-        search_sorted(full, codes)
+        yield from search_sorted(full, codes)
         rest = replace(part, features=part.features[1:], columns=part.columns[1:])
-        search_nonzeros(rest, own_pair[n_full:] - n_nodes, row[own[n_full:]], code[own[n_full:]])
+        yield from search_nonzeros(
+            rest, own_pair[n_full:] - n_nodes, row[own[n_full:]], code[own[n_full:]]
+        )
 
 
-def _search_entries(block: Block, pair: Array, row: Array, code: Array) -> None:
-    encoded = block.round.encoded
+def _search_entries(block: Block, pair: Array, row: Array, code: Array) -> Iterator[Finalists]:
+    encoded = block.context.encoded
     assert isinstance(encoded, DenseColumns | SparseColumns)
     if not len(pair):
         return
@@ -67,14 +72,14 @@ def _search_entries(block: Block, pair: Array, row: Array, code: Array) -> None:
             np.add.at(word_sums, cell, words)
         totals = np.tile(block.scorer.totals, len(block.columns))
         sums[:, cells.first + zero_code] += totals - np.add.reduceat(sums, cells.first, axis=1)
-        cells.search(sums, code.dtype)
+        yield from cells.search(sums, code.dtype)
     else:
-        _search_sorted(block, pair, code, kind, zero_code, encoded.code_bits)
+        yield from _search_sorted(block, pair, code, kind, zero_code, encoded.code_bits)
 
 
 def _search_sorted(
     block: Block, pair: Array, code: Array, kind: Array, zero_code: Array, code_bits: int
-) -> None:
+) -> Iterator[Finalists]:
     nodes, scorer = block.nodes, block.scorer
     n_nodes, kind_bits = len(nodes.sizes), (scorer.n_kinds - 1).bit_length()
     n_stored = np.bincount(pair)
@@ -111,4 +116,4 @@ def _search_sorted(
     zeros = flatnonzero(code == gather(stand_in, pair))
     for word_sums, word_rest in zip(sums, rest, strict=True):
         word_sums[zeros] += word_rest
-    search_ordered(block, pair, code, sums)
+    yield from search_runs(block, Runs.of(pair, code, sums))

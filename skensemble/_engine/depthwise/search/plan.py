@@ -1,15 +1,17 @@
 """The search from top to bottom: draw features, search block by block, and choose."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from skensemble._engine.core.frontier import Frontier
 from skensemble._engine.core.segments import Array, chunks, gather
 from skensemble._engine.core.task import Rules
-from skensemble._engine.criteria import Criterion
+from skensemble._engine.criteria import Criterion, Measures
 from skensemble._engine.depthwise.search import tuning
-from skensemble._engine.depthwise.search.block import Block, Round
+from skensemble._engine.depthwise.search.block import Block, Context
 from skensemble._engine.depthwise.search.categories import LevelJudge
-from skensemble._engine.depthwise.search.choice import TIE, Splits, choose
+from skensemble._engine.depthwise.search.choice import TIE, Finalists, Splits, choose
 from skensemble._engine.depthwise.search.features import Features
 from skensemble._engine.depthwise.search.grouping import group_nodes, search_costs
 from skensemble._engine.depthwise.search.reading import reader_of
@@ -39,39 +41,41 @@ class Search:
             rules.min_samples_leaf > 1 or encoded.any_categorical or not criterion.is_additive
         )
 
-    def best_splits(self, frontier: Frontier, index: Array) -> Splits | None:
+    def best_splits(self, frontier: Frontier, measures: Measures, index: Array) -> Splits | None:
         """Search the nodes `index` of the frontier. Not each of them need have a split."""
-        n_nodes, features = len(frontier.sizes), self.features
-        tolerance, varies = np.empty(n_nodes), np.full(n_nodes, not features.are_drawn)
-        found = Round(
-            self.encoded, self.criterion, self.rules, self.min_weight, frontier, tolerance, varies
-        )
-        encoded = self.encoded
+        n_nodes, features, encoded = len(frontier.sizes), self.features, self.encoded
         if self._levels is None and encoded.any_categorical and not encoded.random:
             assert isinstance(encoded, RankedColumns)
-            self._levels = LevelJudge(encoded, self.reader, self.criterion, frontier)
-        found.levels = self._levels
-        self._search(found, index, None)
-        # As in scikit-learn, the search goes on past max_features until a feature varies.
-        next_place = np.full(n_nodes, features.n_slots)
-        while len(index := self._advance(frontier, index[~gather(varies, index)], next_place)):
-            self._search(found, index, next_place - 1)
-        return choose(found.finalists, tolerance, frontier.seed) if found.finalists else None
+            self._levels = LevelJudge(encoded, self.reader, measures, frontier)
+        trust = self._levels.trust if self._levels else None
+        context = Context(encoded, self.rules, self.min_weight, frontier, measures, trust)
+        tolerance, varies = np.empty(n_nodes), np.zeros(n_nodes, bool)
+        finalists: list[Finalists] = []
+        place, next_place = None, np.full(n_nodes, features.n_slots)
+        while len(index):
+            for block in self._blocks(context, index, place):
+                tolerance[block.nodes.index] = block.tolerance
+                for found in search_block(block, self.reader):
+                    finalists.append(found)
+                    varies[found.shortlist.varying] = True
+            # As in scikit-learn, the search goes on past max_features until a feature varies.
+            index = self._advance(frontier, index[~gather(varies, index)], next_place)
+            place = next_place - 1
+        return choose(finalists, tolerance, frontier.seed) if finalists else None
 
-    def _search(self, found: Round, index: Array, place: Array | None) -> None:
-        """Search the drawn features, or for each node the one at its `place`."""
+    def _blocks(self, context: Context, index: Array, place: Array | None) -> Iterator[Block]:
+        """Give the nodes their drawn features, or each the one at its `place` in their order."""
         n_slots = self.features.n_slots if place is None else 1
-        sizes = gather(found.frontier.sizes, index)
-        for members, layout in group_nodes(self.encoded, self.criterion, index, sizes, n_slots):
-            nodes = found.frontier.select(members)
-            scorer = self.criterion.scorer(nodes, layout)
+        sizes, measures = gather(context.frontier.sizes, index), context.measures
+        for members, layout in group_nodes(self.encoded, measures, index, sizes, n_slots):
+            nodes = context.frontier.select(members)
+            scorer = measures.scorer(nodes, layout)
             if self._counts_rows:
                 scorer.count_rows(nodes.sizes)
-            found.tolerance[members] = TIE * scorer.risk
             places = np.arange(n_slots)[:, None] if place is None else gather(place, members)[None]
             features = self.features.at(places, nodes)
             columns = self.features.columns_of(nodes.tree, features)
-            search_block(Block(found, nodes, scorer, features, columns), self.reader, self.features)
+            yield Block(context, nodes, scorer, features, columns)
 
     def _advance(self, frontier: Frontier, index: Array, next_place: Array) -> Array:
         """Move each node's `next_place` just past the next feature that varies in it.

@@ -9,9 +9,6 @@ from skensemble._engine.core.segments import Array, gather
 from skensemble._engine.depthwise.search.stored import SparseReader
 from skensemble._engine.encoding.columns import Columns, DenseColumns, RawColumns, SparseColumns
 
-# From this many columns on, whole rows are cheaper to gather than single values.
-_WIDE = 32
-
 
 class Reader(Protocol):
     """`wanted` is always (slots, nodes), or (slots, 1) if all nodes want the same columns."""
@@ -36,9 +33,6 @@ class _DenseReader:
 
     def read(self, wanted: Array, nodes: Nodes) -> Array:
         columns = self.columns
-        is_wide = wanted.shape[1] == 1 and len(wanted) >= max(_WIDE, columns.n_features // 8)
-        if is_wide and columns.codes.itemsize <= 2:
-            return gather(columns.by_row, nodes.rows, 0).T[wanted[:, 0]].copy(order="C")
         if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
             return _read_one_by_one(columns.codes, wanted, nodes)
         if wanted.shape[1] == 1:

@@ -1,7 +1,6 @@
 """Send each slot of a block down its cheapest route."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +8,9 @@ from skensemble._engine import memory
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
+from skensemble._engine.depthwise.search.choice import Finalists
 from skensemble._engine.depthwise.search.counting import search_counted
 from skensemble._engine.depthwise.search.drawn import search_drawn
-from skensemble._engine.depthwise.search.features import Features
 from skensemble._engine.depthwise.search.nonzeros import search_nonzeros, search_unusual
 from skensemble._engine.depthwise.search.reading import Reader
 from skensemble._engine.depthwise.search.sorting import search_sorted
@@ -20,32 +19,30 @@ from skensemble._engine.encoding.columns import DenseColumns, RawColumns
 
 _ROUTES = search_sorted, search_counted, search_unusual
 _SORTED, _COUNTED, _UNUSUAL = range(len(_ROUTES))
-_ROWS_TO_ORDER = 64  # in a node, for ordering its features to pay
 _NODES_PROBED = 64
 
 
-def search_block(block: Block, reader: Reader, features: Features) -> None:
-    encoded = block.round.encoded
+def search_block(block: Block, reader: Reader) -> Iterator[Finalists]:
+    encoded = block.context.encoded
     nodes = block.nodes
-    is_additive = block.round.criterion.is_additive
+    is_additive = block.context.is_additive
     if isinstance(reader, SparseReader) and is_additive:
         wanted = block.by_pair(block.columns).reshape(len(block.columns), -1)
-        search_nonzeros(block, *reader.stored(wanted, nodes))
+        yield from search_nonzeros(block, *reader.stored(wanted, nodes))
         return
     n_rows, n_slots = len(nodes.entries), len(block.columns)
     # One large node can fill a block with fewer slots than it has. Each word is held twice.
     at_once = max(1, 5 * tuning.BLOCK // (n_rows * (1 + 2 * len(block.scorer.totals))))
     if isinstance(encoded, RawColumns):
         for part in _parts(block, np.arange(n_slots), at_once):
-            search_drawn(part, reader)
+            yield search_drawn(part, reader)
         return
     routes, is_large = np.full(n_slots, _SORTED), n_rows * n_slots > tuning.BLOCK_COST
     if isinstance(encoded, DenseColumns) and is_additive and is_large:
-        block = _in_order_of_width(block, encoded, features)
         routes = _cheapest_routes(block, encoded)
     if memory.is_bulky(len(block.scorer.totals), n_rows) and block.scorer.only_word() is None:
         routes[routes == _COUNTED] = _SORTED  # counting would hold all words of all rows
-    if (monotonic := block.round.rules.monotonic) is not None and is_large:
+    if (monotonic := block.context.rules.monotonic) is not None and is_large:
         # Checking constraints is expensive, so the slots without any are kept apart.
         routes += len(_ROUTES) * gather(monotonic, block.features).any(axis=1)
     for group in set(routes.tolist()):
@@ -53,17 +50,7 @@ def search_block(block: Block, reader: Reader, features: Features) -> None:
         for part in _parts(
             block, flatnonzero(routes == group), at_once * (3 if route == _UNUSUAL else 1)
         ):
-            _ROUTES[route](part, reader.read(part.columns, nodes))
-
-
-def _in_order_of_width(block: Block, encoded: DenseColumns, features: Features) -> Block:
-    """Order each node's slots, so that one wide column spoils only one slot for counting."""
-    nodes = block.nodes
-    if block.columns.shape[1] == 1 or len(nodes.entries) <= _ROWS_TO_ORDER * len(nodes.sizes):
-        return block
-    width = gather(encoded.n_codes * (encoded.density > tuning.MOSTLY_ZERO), block.columns)
-    ordered = np.sort((width << 32) + block.features, axis=0) & 0xFFFFFFFF
-    return replace(block, features=ordered, columns=features.columns_of(nodes.tree, ordered))
+            yield from _ROUTES[route](part, reader.read(part.columns, nodes))
 
 
 def _cheapest_routes(block: Block, encoded: DenseColumns) -> Array:
@@ -90,4 +77,4 @@ def _parts(block: Block, slots: Array, at_once: int) -> Iterator[Block]:
     for first in range(0, len(slots), at_once):
         part = slots[first : first + at_once]
         features, columns = block.features[part], block.columns[part]
-        yield Block(block.round, block.nodes, block.scorer, features, columns)
+        yield Block(block.context, block.nodes, block.scorer, features, columns)
