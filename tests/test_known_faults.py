@@ -4,6 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
+from joblib import parallel_config
+from joblib.parallel import ThreadingBackend
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -76,12 +78,24 @@ def test_signal_survives_a_huge_offset(name):
     assert_allclose(model.predict([[0], [1]]) - 1e12, [0, 1], atol=0.1)
 
 
-@each(taking("n_jobs"))
+class CountedThreads(ThreadingBackend):
+    n_tasks = 0
+
+    def submit(self, *arguments, **options):
+        self.n_tasks += 1
+        return super().submit(*arguments, **options)
+
+
+# Histogram boosting shares out rows, not members, and needs far more of them: see its own tests.
+@each([name for name in taking("n_jobs") if not name.startswith("Hist")])
 def test_threads_change_no_bit(name):
     X, y = problem(name)
+    alone, threads = make(name, 12, n_jobs=1).fit(X, y), CountedThreads()
+    with parallel_config(threads):  # left to choose, so small a fit would start no worker
+        shared = make(name, 12, n_jobs=2).fit(X, y)
+    assert threads.n_tasks > 1
     rows = np.random.default_rng(1).normal(size=(1500, 3))
-    alone, shared = (answer(make(name, 12, n_jobs=n).fit(X, y), rows) for n in (1, 2))
-    assert_array_equal(alone, shared)
+    assert_array_equal(answer(alone, rows), answer(shared, rows))
 
 
 # Weights

@@ -63,11 +63,17 @@ def partitions(x, is_categorical):
     return [left for left in sides if not left.all()]
 
 
-def best_score(criterion, X, y, w, is_categorical, is_allowed):
+def searched_features(X, order, max_features):
+    """The first `max_features` of a node's order, and more until one of them varies."""
+    varying = (place for place, feature in enumerate(order) if partitions(X[:, feature], False))
+    return order[: max(max_features, next(varying, 0) + 1)]
+
+
+def best_score(criterion, X, y, w, features, is_categorical, is_allowed):
     scores = [
         score(criterion, y, w, left)
-        for feature, x in enumerate(X.T)
-        for left in partitions(x, is_categorical[feature])
+        for feature in features
+        for left in partitions(X[:, feature], is_categorical[feature])
         if is_allowed(feature, left)
     ]
     return max(scores, default=None)
@@ -90,13 +96,16 @@ def leaves(tree, X):
     return np.array(found)
 
 
-def check_tree(tree, criterion, X, y, w, rules, is_categorical, exhaustive=True):
-    """Hold each node's statistics, and each decision to split or not, against the oracle."""
+def check_tree(tree, criterion, X, y, w, rules, is_categorical, exhaustive=True, order_at=None):
+    """Hold each node's statistics, and each decision to split or not, against the oracle.
+
+    Under `max_features`, `order_at(path)` lists the features in the order that a node drew them.
+    """
     least_weight = rules.min_weight_fraction_leaf * w.sum() * (1 - 1e-12)
     monotonic = np.zeros(X.shape[1]) if rules.monotonic is None else rules.monotonic
-    waiting = [(0, np.flatnonzero(w), 0, -np.inf, np.inf)]
+    waiting = [(0, np.flatnonzero(w), (), -np.inf, np.inf)]
     while waiting:
-        node, rows, depth, lower, upper = waiting.pop()
+        node, rows, path, lower, upper = waiting.pop()
         Xn, yn, wn = X[rows], y[rows], w[rows]
         own_risk = risk(criterion, yn, wn)
         assert tree.n_samples[node] == len(rows)
@@ -124,21 +133,24 @@ def check_tree(tree, criterion, X, y, w, rules, is_categorical, exhaustive=True)
             is_within = lower - 1e-12 <= min(a, b) and max(a, b) <= upper + 1e-12
             return is_within and monotonic[feature] * (b - a) >= -1e-12
 
-        may_split = depth != rules.max_depth and len(rows) >= rules.min_samples_split
+        may_split = len(path) != rules.max_depth and len(rows) >= rules.min_samples_split
         may_split &= bool((yn != yn[0]).any())
-        best = None
+        best, features = None, range(X.shape[1])
+        if rules.max_features and order_at:
+            features = searched_features(Xn, order_at(path), rules.max_features)
         if may_split and exhaustive:
-            best = best_score(criterion, Xn, yn, wn, is_categorical, is_allowed)
+            best = best_score(criterion, Xn, yn, wn, features, is_categorical, is_allowed)
         if not tree.step[node]:
             assert best is None
             continue
         left, direction = goes_left(tree, node, Xn), monotonic[tree.feature[node]]
         assert may_split and 0 < left.sum() < len(rows) and is_allowed(tree.feature[node], left)
         if exhaustive:
+            assert tree.feature[node] in features
             unit = 1 if criterion == "gain_ratio" else own_risk
             assert score(criterion, yn, wn, left) >= best - 1e-9 * unit - noise
         middle = np.mean(values(left)) if direction else None
         child = node + tree.step[node]
         for step, side, sign in ((0, left, direction), (1, ~left, -direction)):
             bounds = middle if sign < 0 else lower, middle if sign > 0 else upper
-            waiting.append((child + step, rows[side], depth + 1, *bounds))
+            waiting.append((child + step, rows[side], (*path, step), *bounds))

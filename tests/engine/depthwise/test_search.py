@@ -7,14 +7,23 @@ import pytest
 from scipy import sparse
 
 from skensemble._engine import Predictor, Rules, Sample, Target, encode, grow
+from skensemble._engine.core import draws
 from tests.engine import oracle
 from tests.engine.problems import CRITERIA, ROUTES, assert_same_tree, make_problem
+
+
+def order_at(path):
+    """The order of four features in the node that these turns lead to, in the tree of seed 0."""
+    seed = draws.root_seeds([0])
+    for turn in path:
+        seed = draws.child_seeds(seed)[turn : turn + 1]
+    return draws.drawn_features(seed, 4, np.arange(4)[:, None])[:, 0].tolist()
 
 
 def check(problem, tree, exhaustive=True):
     target, weight = problem.target, problem.weight.astype(float)
     arguments = target.criterion, problem.X, target.y, weight, problem.rules, problem.n_levels > 0
-    oracle.check_tree(tree, *arguments, exhaustive)
+    oracle.check_tree(tree, *arguments, exhaustive, order_at)
 
 
 def grow_by_all_routes(problem, monkeypatch, splitter="best"):
@@ -47,7 +56,8 @@ def test_random_draws_keep_the_rules_on_every_route(
     criterion, splitter, categorical, seed, monkeypatch
 ):
     problem = make_problem(seed, criterion, 40, categorical, max_features=1 + seed % 2)
-    check(problem, grow_by_all_routes(problem, monkeypatch, splitter), exhaustive=False)
+    tree = grow_by_all_routes(problem, monkeypatch, splitter)
+    check(problem, tree, exhaustive=splitter == "best" and not categorical)
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
