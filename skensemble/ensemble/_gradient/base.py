@@ -136,15 +136,69 @@ class BoostedRegressor(RegressorMixin, BaseBoosting):
         return loss.predict(raw.T).T if isinstance(loss, PerOutput) else loss.predict(raw[:, 0])
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Predict the target of each row of X, as an array of shape (n_samples,)."""
+        """Predict the target of each row of X.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted values.
+
+        See Also
+        --------
+        staged_predict : The predictions after each round.
+        """
         return self._values(self._scores(X, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
-        """Yield what `predict` would return after each round."""
+        """Yield what `predict` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Yields
+        ------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted values.
+
+        See Also
+        --------
+        predict : The result after the last round.
+        """
         yield from map(self._values, self._staged_scores(X, offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Return the R² of `predict`, averaged over the outputs."""
+        """Return the R² of `predict`, averaged over the outputs.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        y : array-like of shape (n_samples,)
+            The true labels or values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts in the score.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Returns
+        -------
+        score : float
+            One for perfect predictions, and zero for predicting the mean.
+        """
         return r2_score(y, _predictions(self, X, offset), sample_weight=sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
@@ -208,31 +262,137 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
         return probabilities
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Return the raw scores of X, with shape (n_samples, n_classes).
+        """Return the raw scores: the start value plus the sum of the trees.
 
-        For two classes the shape is (n_samples,), and a positive score favours the second.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            The scores, in the order of `classes_`. For two classes there is one score, and a
+            positive one favours the second class.
+
+        See Also
+        --------
+        predict : The predicted labels.
         """
         raw = self._scores(X, offset)
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Predict the most probable class of each row of X, with shape (n_samples,)."""
+        """Predict the most probable class of each row of X.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted labels.
+
+        See Also
+        --------
+        predict_proba : The probability of each class.
+        """
         return self._labels(self._scores(X, offset))
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Return the probability of each of `classes_`, with shape (n_samples, n_classes)."""
+        """Return the probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict : The predicted labels.
+        """
         return self._probabilities(self._scores(X, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
-        """Yield what `predict` would return after each round."""
+        """Yield what `predict` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Yields
+        ------
+        y : ndarray of shape (n_samples,)
+            The predicted labels.
+
+        See Also
+        --------
+        predict : The result after the last round.
+        """
         yield from map(self._labels, self._staged_scores(X, offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
-        """Yield what `predict_proba` would return after each round."""
+        """Yield what `predict_proba` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Yields
+        ------
+        proba : ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        See Also
+        --------
+        predict_proba : The result after the last round.
+        """
         yield from map(self._probabilities, self._staged_scores(X, offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Return the share of the rows for which `predict` is right."""
+        """Return the share of the rows for which `predict` is right.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        y : array-like of shape (n_samples,)
+            The true labels or values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts in the score.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Returns
+        -------
+        score : float
+            The accuracy, from zero to one.
+        """
         return accuracy_score(y, _predictions(self, X, offset), sample_weight=sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:

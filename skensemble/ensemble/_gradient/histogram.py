@@ -292,7 +292,26 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         return self.classes_[y.astype(np.intp)]
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
-        """Yield what `decision_function` would return after each round."""
+        """Yield what `decision_function` would return after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Yields
+        ------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            The scores, in the order of `classes_`. For two classes there is one score, and a
+            positive one favours the second class.
+
+        See Also
+        --------
+        decision_function : The result after the last round.
+        """
         for raw in self._staged_scores(X, offset):
             yield raw[:, 0] if raw.shape[1] == 1 else raw
 
