@@ -29,6 +29,7 @@ from skensemble._input.kinds import (
     infer,
 )
 from skensemble._input.notations import Notation, is_percentage
+from skensemble._input.orders import are_rising_numbers, constrained_orders, ranked
 from skensemble._input.subsets import Origins, open_part
 from skensemble._input.tables import FEW_ROWS, FLOATS, SparseTable, Table, open_table
 from skensemble._input.times import from_seconds
@@ -66,6 +67,8 @@ class Schema:
     n_rows: int = 0
     notations: tuple[Notation | None, ...] | None = None
     fragile: Fragile = None  # the frequent values that float32 could move across a threshold
+    # The levels of each ordered column that is read as their ranks, if there is such a column.
+    orders: tuple[np.ndarray | None, ...] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the cached properties out.
@@ -120,7 +123,13 @@ class Schema:
         """The columns in which a number stands for itself."""
         takes = np.array([kind in ("number", "empty") for kind in self.kinds])
         takes[[j for j, notation in self._written.items() if is_percentage(notation)]] = False
+        takes[list(self.ordered)] = False
         return takes & (self.n_levels == 0)
+
+    @cached_property
+    def ordered(self) -> dict[int, np.ndarray]:
+        """The levels, lowest first, of the columns that are read as ranks."""
+        return {j: order for j, order in enumerate(self.orders or ()) if order is not None}
 
     @cached_property
     def _written(self) -> dict[int, Notation]:
@@ -173,6 +182,7 @@ class Schema:
             self.n_rows,
             None if self.notations is None else tuple(map(self.notations.__getitem__, positions)),
             None if self.fragile is None else tuple(map(self.fragile.__getitem__, positions)),
+            None if self.orders is None else tuple(map(self.orders.__getitem__, positions)),
         )
 
     def coded(self) -> "Schema":
@@ -190,7 +200,9 @@ class Schema:
         )
 
     def describe(self, feature: int, threshold: float) -> Any:
-        """A threshold in the column's own terms: a datetime (UTC), a timedelta or the number."""
+        """A threshold in the column's own terms: a level, a time (UTC), a duration or itself."""
+        if feature in self.ordered:
+            return self.ordered[feature][int(threshold)]
         kind = self.kinds[feature]
         if kind in ("date", "duration") and abs(threshold) < 2**63 / 1e6:
             moment = from_seconds(threshold, kind)[()]
@@ -214,7 +226,8 @@ class Schema:
 
     def _convert(self, table: Table, allow_inf: bool) -> Any:
         def converted(j: int) -> np.ndarray:
-            column = decode(table.column(j), self.kinds[j], self.levels[j], self._written.get(j))
+            column = ranked(table.column(j), self.ordered.get(j))
+            column = decode(column, self.kinds[j], self.levels[j], self._written.get(j))
             values = convert(column, self.kinds[j], self.levels[j], allow_inf)
             if j in self.counted:
                 self._place_unseen(j, column, values, table.n_rows)
@@ -290,11 +303,13 @@ def read_training(
     allow_inf: bool = False,
     extend: Schema | None = None,
     pool: bool = True,
+    rank: bool = True,
 ) -> tuple[Schema, Any]:
     """Read training input into a schema and a matrix. Nothing is set on the estimator.
 
     For a warm start, `extend` is the schema of the earlier fit: kinds and codes stay as they
     were, and new levels get the next codes. Without `pool`, every value stays a level of its own.
+    With `rank`, an ordered column under the estimator's `monotonic_cst` becomes numeric.
     """
     table = open_part(X)
     origins = Origins(table)
@@ -305,18 +320,22 @@ def read_training(
     counts: list[np.ndarray | None] = [None] * table.n_columns
     refuses_numbers = np.zeros(table.n_columns, dtype=bool)
     declared = declared_categorical(categorical_features, table)
+    constraints = getattr(estimator, "monotonic_cst", None) if rank else None
+    orders = constrained_orders(constraints, table)
+    declared[list(orders)] = False
+    orders = {j: order for j, order in orders.items() if not are_rising_numbers(order)}
     plain = table.is_numeric & ~declared
     if extend is not None:
         check_names(estimator, extend.names, table.names)
         check_width(estimator, extend.n_features, table.n_columns)
-        names, levels = extend.names, list(extend.levels)
+        names, levels, orders = extend.names, list(extend.levels), extend.ordered
         declared = declared | (extend.n_levels > 0)
         plain &= extend._takes_numbers
 
     def converted(j: int) -> np.ndarray:
-        column = table.column(j)
+        column = ranked(table.column(j), orders.get(j))
         if extend is None or extend.kinds[j] == "empty":
-            all_texts = None if declared[j] else origins.texts(j, column)
+            all_texts = None if declared[j] or j in orders else origins.texts(j, column)
             text_is_levels = isinstance(categorical_features, str)
             column, levels[j] = infer(column, declared[j], text_is_levels, all_texts)
             kinds[j] = column.kind
@@ -362,6 +381,8 @@ def read_training(
     flags = has_missing, collides if collides.any() else None
     written = tuple(map(notations.get, range(table.n_columns))) if notations else None
     schema = Schema(names, tuple(kinds), tuple(levels), *flags, notations=written, fragile=fragile)
+    if orders:
+        schema = replace(schema, orders=tuple(map(orders.get, range(table.n_columns))))
     return with_counts(schema, estimator, counts, refuses_numbers, table.n_rows, extend), matrix
 
 

@@ -49,6 +49,10 @@ class Table:
         """Which columns have a categorical dtype."""
         return np.zeros(self.n_columns, dtype=bool)
 
+    def order(self, j: int) -> list[Any]:
+        """The levels of column j, lowest first, if its dtype declares an order."""
+        return []
+
     def numbers(self, columns: np.ndarray | None = None) -> Any:
         """Numeric columns (by default all) as one float matrix, which may be the caller's own."""
         return as_floats(self.data if columns is None else self.data[:, columns])
@@ -137,6 +141,9 @@ class NarwhalsTable(Table):
     def has_category_dtype(self) -> np.ndarray:
         return np.array([dtype in (nw.Categorical, nw.Enum) for dtype in self.dtypes])
 
+    def order(self, j: int) -> list[Any]:
+        return list(dtype.categories) if isinstance(dtype := self.dtypes[j], nw.Enum) else []
+
     def numbers(self, columns: np.ndarray | None = None) -> Any:
         frame, dtypes = self.data, self.dtypes
         if columns is not None:
@@ -198,6 +205,9 @@ class PandasTable(Table):
             return super().has_category_dtype()
         prefixes = ("category", "dictionary")
         return np.array([names.get(dtype, "").startswith(prefixes) for dtype in self.dtypes])
+
+    def order(self, j: int) -> list[Any]:
+        return list(dtype.categories) if getattr(dtype := self.dtypes[j], "ordered", False) else []
 
     def numbers(self, columns: np.ndarray | None = None) -> Any:
         frame = self.data if columns is None else self.data.iloc[:, columns]

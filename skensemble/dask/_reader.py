@@ -117,7 +117,7 @@ class Reader:
         X = partition["X"]
         if not (n_rows := X.shape[0]):
             return None
-        schema, matrix = read_training(self.template, X, categorical, pool=False)
+        schema, matrix = read_training(self.template, X, categorical, pool=False, rank=False)
         classes, target = self._read_target(partition["y"], n_rows)
         weight = _read_weights(partition.get("sample_weight"), n_rows)
         is_kept = np.ones(n_rows, bool) if weight is None else weight > 0

@@ -19,6 +19,11 @@ def check_kinds(schema: Schema) -> None:
             raise Refusal(
                 f"{column_title(schema, column)} holds {kind}s, which scikit-learn does not read"
             )
+        if column in schema.ordered:
+            title = column_title(schema, column)
+            raise Refusal(
+                f"{title} is split by the order of its levels, which scikit-learn ignores"
+            )
 
 
 def needs_encoder(schema: Schema, trees: list[Tree]) -> bool:

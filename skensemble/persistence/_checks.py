@@ -205,6 +205,12 @@ def _check_schema(schema: Schema) -> None:
             len(schema.notations) == schema.n_features and all(p == [str, str] for p in parts),
             "The notations do not match the columns.",
         )
+    if schema.orders is not None:
+        _require(
+            len(schema.orders) == schema.n_features
+            and all(order.ndim == 1 for order in schema.ordered.values()),
+            "The orders of the levels do not match the columns.",
+        )
     if schema.fragile is not None:
         _require(
             len(schema.fragile) == schema.n_features

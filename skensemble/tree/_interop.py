@@ -59,6 +59,8 @@ def misreading(tree: Tree, schema: Schema) -> str | None:
             return f"it splits {column_title(schema, column)} by category"
         if schema.kinds[column] in ("date", "duration"):
             return f"it splits {column_title(schema, column)}, which holds {schema.kinds[column]}s"
+        if column in schema.ordered:
+            return f"it splits {column_title(schema, column)} by the order of its levels"
     return float32_obstacle(tree, schema)
 
 

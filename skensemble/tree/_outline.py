@@ -138,6 +138,7 @@ def binary_outline(estimator: Any) -> Outline:
     classes = _classes_of(estimator)
     # A tree over plain numbers prints as it does in scikit-learn, which ignores column names.
     is_plain = schema.is_categorical is None and set(schema.kinds) <= {"number", "empty"}
+    is_plain &= not schema.ordered
     return Outline(
         parent=parent,
         ids=tree.public_ids(),
