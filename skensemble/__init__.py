@@ -12,6 +12,7 @@ from skensemble._moved import MovedModules
 if TYPE_CHECKING:
     from skensemble.ensemble import *  # noqa: F403
     from skensemble.interop import *  # noqa: F403
+    from skensemble.model_selection import *  # noqa: F403
     from skensemble.persistence import *  # noqa: F403
     from skensemble.tree import *  # noqa: F403
 
@@ -22,7 +23,7 @@ if sys.maxsize < 2**32:
         "has 32 bits. scikit-learn's own trees and ensembles work here."
     )
 
-_EXPORTERS = ("tree", "ensemble", "interop", "persistence")
+_EXPORTERS = ("tree", "ensemble", "interop", "model_selection", "persistence")
 _SUBMODULES = (*_EXPORTERS, "dask", "inspection", "losses")
 
 __version__ = "0.3.0"

@@ -14,6 +14,7 @@ import sklearn
 import sklearn.ensemble
 import sklearn.tree
 from sklearn.base import _fit_context as fit_context
+from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as openmp_threads
 from sklearn.utils._param_validation import (
     HasMethods,
@@ -21,6 +22,7 @@ from sklearn.utils._param_validation import (
     Interval,
     RealNotInt,
     StrOptions,
+    make_constraint,
     validate_params,
 )
 from sklearn.utils._set_output import _get_output_config as get_output_config
@@ -82,6 +84,12 @@ def passes_for_stock(cls: Class) -> Class:
         passed_for: Any = stock.__bases__[-1] if is_histogram else stock
         passed_for.register(cls)
     return cls
+
+
+def accepts(estimator: Any, name: str, value: Any) -> bool:
+    """Whether a fit would take this value of a parameter."""
+    constraints = map(make_constraint, estimator._parameter_constraints[name])
+    return any(constraint.is_satisfied_by(value) for constraint in constraints)
 
 
 def has_callbacks(estimator: object) -> bool:

@@ -84,7 +84,9 @@ def test_the_estimators_load_no_optional_package():
     assert not loaded & {"dask", "distributed", "matplotlib", "polars", "skops", "tqdm"}
 
 
-@pytest.mark.parametrize("tool", ["inspection", "interop", "dask", "persistence"])
+@pytest.mark.parametrize(
+    "tool", ["inspection", "interop", "dask", "persistence", "model_selection"]
+)
 def test_tools_reach_into_no_private_attribute_of_our_estimators(tool):
     private = {
         attribute

@@ -11,6 +11,7 @@ from skensemble._engine.depthwise.grow import batch_size, grow
 from skensemble._engine.encoding.columns import Columns, encode
 from skensemble._engine.histogram.exact import ShallowLearner, suits
 from skensemble._engine.prediction.predictor import Predictor
+from skensemble._engine.reuse import reused
 
 # By depth, the trees of a round share their NumPy calls. That beats histograms up to this many
 # values for each tree after the second, and this many in all.
@@ -60,7 +61,7 @@ class ExactLearner:
 
     @cached_property
     def _columns(self) -> Columns:
-        return encode(self._X, self._n_levels, self._splitter)
+        return reused(encode, self._X, self._n_levels, self._splitter)
 
     def _grow_by_depth(self, y: Array, weight: Array | None, seeds: Sequence[int]) -> list[Fit]:
         fits: list[Fit] = []

@@ -17,11 +17,12 @@ from scipy import sparse
 
 from skensemble._engine.core.bags import Bags
 from skensemble._engine.core.segments import Array
-from skensemble._engine.core.task import Matrix
+from skensemble._engine.core.task import Matrix, Rules
 from skensemble._engine.core.tree import Tree
 from skensemble._engine.prediction.dependence import partial_dependence
 from skensemble._engine.prediction.mapped import mapped_predictor
 from skensemble._engine.prediction.predictor import Predictor
+from skensemble._engine.subtrees import Subtrees
 
 Kind = TypeVar("Kind", bound="TreeEnsemble")
 # Applies a function to the rows of a matrix, perhaps in blocks on several threads.
@@ -112,6 +113,14 @@ class TreeEnsemble(Model):
         """Return the model with `change(tree, its columns)` in the place of each tree."""
         trees = map(change, self.trees, self.columns or repeat(None))
         return replace(self, trees=tuple(trees), **more)
+
+    def cut(self, rules: Rules) -> Self:
+        """Return the model that these stricter limits on the trees' size would have grown.
+
+        The trees must be independent of each other. `max_leaf_nodes` and `ccp_alpha` choose among
+        the splits that the other limits leave, so a fit under them can only be cut further by them.
+        """
+        return replace(self, trees=tuple(Subtrees(self.trees).cut(rules)))
 
     def node_values(self, tree: Tree) -> Array:
         """Return what each node of a tree adds to the output, as (nodes, values)."""

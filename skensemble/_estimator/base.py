@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skensemble._compat import fit_context, has_callbacks
+from skensemble._engine.reuse import reused
 from skensemble._estimator.parallel import map_row_blocks
 from skensemble._estimator.progress import fit_with_callbacks
 from skensemble._estimator.unseen import with_new_levels
@@ -72,6 +73,8 @@ class TreeEstimator(Estimator):
         if (model := self.__dict__.get("model_")) is None:
             check_is_fitted(self)
             raise AttributeError(f"This {type(self).__name__} has no model_.")
+        if callable(model):  # A search cuts the model of a candidate only if a scorer asks for it.
+            model = self.__dict__["model_"] = model()
         if changes := self._edits(model):
             model = self.__dict__["model_"] = replace(model, **changes)
         return model
@@ -98,20 +101,30 @@ class TreeEstimator(Estimator):
     def _read_training(self, X: Any, categorical_features: Any, is_warm: bool = False) -> Any:
         """Set the attributes that describe X, and return it as the engine's matrix."""
         earlier, allow_inf = self.schema_ if is_warm else None, self._allows_infinity
-        schema, matrix = read_training(
-            self, X, categorical_features, allow_inf=allow_inf, extend=earlier
-        )
+        read = functools.partial(read_training, self, allow_inf=allow_inf, extend=earlier)
+        if is_warm:
+            schema, matrix = read(X, categorical_features)
+        else:
+            schema, matrix = reused(read, X, categorical_features, key=type(self))
         if earlier is not None and earlier.codes_unseen is not None:
             self._change_trees(functools.partial(with_new_levels, earlier=earlier, schema=schema))
         schema.publish(self)
         return matrix
 
+    def _knows(self, X: Any) -> bool:
+        """Whether this is a copy that `with_known_output` has made for X."""
+        return (known := self.__dict__.get("_cache_output")) is not None and known[0] is X
+
     def _predict(self, X: Any) -> np.ndarray:
         """Return the model's output for a table, as (rows, values)."""
-        if (known := self.__dict__.get("_cache_output")) is not None and known[0] is X:
-            return known[1].copy()
+        if self._knows(X):
+            return self.__dict__["_cache_output"][1].copy()
         model = self.model_
         return row_mapper(self, model)(model.predict, read_rows(self, X))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"model_": self.model_} if callable(state.get("model_")) else state
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in self.__dict__

@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from skensemble._compat import passes_for_stock
 from skensemble._engine import Sample, TreeEnsemble, encode, grow, pruning_path
+from skensemble._engine.reuse import reused
 from skensemble._estimator.base import atomic_fit
 from skensemble._estimator.outputs import (
     PerOutput,
@@ -87,7 +88,7 @@ class BaseDecisionTree(MultiOutputMixin, BaseTree, metaclass=ABCMeta):
         weight = multiply_weights(weight, class_factors(self, classes, y, weight))
         target = make_target(self.criterion, y, classes, weight)
         rules = make_rules(self, schema, target, weight)
-        columns = encode(matrix, schema.n_levels, splitter=self.splitter)
+        columns = reused(encode, matrix, schema.n_levels, self.splitter)
         (tree,) = grow(columns, target, [Sample(root_seed(self.random_state), weight)], rules)
         trees = (following_rare_levels(tree, schema),)
         self.model_ = TreeEnsemble(trees, n_features=schema.n_features, n_classes=target.n_classes)

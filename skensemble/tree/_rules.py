@@ -53,11 +53,13 @@ def make_rules(
     """
     parameter = (vars(estimator) | given).get
     n_rows, n_features = count_rows(len(target.y), weight), schema.n_features
-    min_leaf = _rows(parameter("min_samples_leaf", 1), n_rows)
+    min_leaf = resolve_rows(parameter("min_samples_leaf", 1), n_rows)
     max_depth, max_leaf_nodes = parameter("max_depth"), parameter("max_leaf_nodes")
     return Rules(
         max_depth=None if max_depth is None else int(max_depth),
-        min_samples_split=max(_rows(parameter("min_samples_split", 2), n_rows), 2 * min_leaf),
+        min_samples_split=max(
+            resolve_rows(parameter("min_samples_split", 2), n_rows), 2 * min_leaf
+        ),
         min_samples_leaf=min_leaf,
         min_weight_fraction_leaf=float(parameter("min_weight_fraction_leaf", 0)),
         max_features=min(count_features(parameter("max_features"), n_features), n_features),
@@ -91,7 +93,8 @@ def replace_deprecated_criterion(regressor: Any) -> None:
         )
 
 
-def _rows(count_or_share: Any, n_rows: int) -> int:
+def resolve_rows(count_or_share: Any, n_rows: int) -> int:
+    """Return the number of rows that a count or a share stands for."""
     if isinstance(count_or_share, Integral):
         return int(count_or_share)
     return math.ceil(count_or_share * n_rows)

@@ -117,6 +117,8 @@ for name in skensemble.__all__:
     if name.startswith(("Voting", "Stacking")):
         task = name.removeprefix("Voting").removeprefix("Stacking")
         models.append(cls([("tree", getattr(skensemble, "DecisionTree" + task)(max_depth=2))]))
+    elif name.endswith("SearchCV"):
+        models.append(cls(skensemble.DecisionTreeRegressor(), {"max_depth": range(1, 11)}, cv=2))
     elif hasattr(cls, "fit"):
         sizes = {key: 2 for key in ("n_estimators", "max_iter") if key in cls().get_params()}
         models.append(cls(**sizes))

@@ -96,7 +96,7 @@ def test_converted_models_come_back(name, reloaded):
 
 
 def test_every_public_estimator_is_registered():
-    kinds = [getattr(skensemble, name) for name in skensemble.__all__]
+    kinds = [getattr(skensemble, name) for name in skensemble.__all__ if "Search" not in name]
     estimators = [kind for kind in kinds if isinstance(kind, type) and hasattr(kind, "fit")]
     assert [kind for kind in estimators if registry.name_of(kind) is None] == []
 

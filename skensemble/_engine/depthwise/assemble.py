@@ -11,8 +11,7 @@ from skensemble._engine.core.segments import Array, flatnonzero, gather, narrowe
 from skensemble._engine.core.task import Rules
 from skensemble._engine.core.tree import Tree, read_only
 from skensemble._engine.criteria import Criterion
-from skensemble._engine.depthwise.best_first import best_first_order
-from skensemble._engine.depthwise.prune import survivors
+from skensemble._engine.depthwise.limits import is_depth_first, surviving_splits
 from skensemble._engine.depthwise.search import Splits
 from skensemble._engine.depthwise.search.choice import NO_LEVELS
 from skensemble._engine.encoding.columns import Columns, RankedColumns
@@ -65,18 +64,8 @@ def assemble(
         kept = flatnonzero(np.concatenate(reviews))
     if rules.max_leaf_nodes or rules.ccp_alpha:
         risk = impurity * weight / gather(weight, tree)
-        gain = risk[parent] - risk[left] - risk[right]
-        split_of = np.full(len(tree), -1)
-        split_of[parent[kept]] = kept
-        if rules.max_leaf_nodes:
-            below = split_of[left], split_of[right], split_of[:n_trees]
-            kept = best_first_order(gain, *below, rules.max_leaf_nodes)
-        if rules.ccp_alpha:
-            split_of[:] = -1
-            split_of[parent[kept]] = kept
-            by_depth = np.split(np.arange(len(parent)), a_layer.cumsum()[:-1])
-            alpha = rules.ccp_alpha / criterion.impurity_unit
-            kept = kept[survivors(gain, split_of[left], split_of[right], by_depth, alpha)[kept]]
+        ends, roots = (parent, left, right), np.arange(n_trees)
+        kept = surviving_splits(kept, ends, a_layer, roots, risk, rules, criterion.impurity_unit)
 
     # Storage order: each tree's root, then the two children of each of its splits in turn.
     split_tree = gather(tree, gather(parent, kept))
@@ -141,8 +130,7 @@ def assemble(
         gather(impurity, order) * criterion.impurity_unit,
         value,
     )
-    depth_first = not rules.max_leaf_nodes or bool(rules.ccp_alpha)
-    return split_into_trees(nodes, n_nodes, level_node, level, depth_first)
+    return split_into_trees(nodes, n_nodes, level_node, level, is_depth_first(rules))
 
 
 def _bulky_values(layers: list[Layer], criterion: Criterion, order: Array, weight: Array) -> Array:

@@ -24,8 +24,8 @@ from skensemble._engine.core.weights import weighted_rows
 from skensemble._engine.criteria import CRITERIA, Measures
 from skensemble._engine.depthwise.assemble import Layer, assemble
 from skensemble._engine.depthwise.best_first import Standings
+from skensemble._engine.depthwise.limits import gains_enough, has_room
 from skensemble._engine.depthwise.search import Search, Splits
-from skensemble._engine.depthwise.search.choice import TIE
 from skensemble._engine.encoding.columns import (
     Columns,
     DenseColumns,
@@ -123,10 +123,7 @@ class DepthwiseGrower:
         return self.search.best_splits(self.frontier, measures, index)
 
     def may_split(self, frontier: Frontier, measures: Measures, depth: int | Array) -> Array:
-        rules = self.rules
-        is_open = frontier.sizes >= max(rules.min_samples_split, 2 * rules.min_samples_leaf)
-        if rules.max_depth is not None:
-            is_open &= depth < rules.max_depth
+        is_open = has_room(self.rules, frontier.sizes, depth)
         is_open &= measures.is_mixed
         if self.search.min_weight is not None:
             is_open &= measures.weight >= 2 * gather(self.search.min_weight, frontier.tree)
@@ -149,7 +146,7 @@ class DepthwiseGrower:
         risk = gather(parents.weight * parents.impurity, splits.node)
         gain = risk - (children.weight * children.impurity).reshape(2, -1).sum(axis=0)
         least = rules.min_impurity_decrease / self.criterion.impurity_unit
-        parents.is_kept = gain + TIE * risk >= least * gather(self.tree_weights, tree)
+        parents.is_kept = gains_enough(gain, risk, least * gather(self.tree_weights, tree))
         if self.standings:
             parents.is_kept = self.standings.admit(tree, splits.node, gain, parents.is_kept)
         is_open &= np.tile(parents.is_kept, 2)

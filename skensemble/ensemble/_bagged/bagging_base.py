@@ -221,9 +221,9 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
 
     def _mean_output(self, caller: str, X: Any, params: dict[str, Any]) -> np.ndarray:
         routed = params and self._member_params(caller, self._callees()[caller], params)
-        if isinstance(model := self.model_, TreeEnsemble):
+        if (self._knows(X) and not routed) or isinstance(self.model_, TreeEnsemble):
             return self._predict(X)
-        return model.predict(read_rows(self, X), self.n_jobs, **routed)
+        return self.model_.predict(read_rows(self, X), self.n_jobs, **routed)
 
     def _member_params(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
         """The part of the metadata given to `caller` that goes to the members' `callee`."""
