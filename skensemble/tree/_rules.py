@@ -122,6 +122,7 @@ def _monotonic(constraints: Any, schema: Schema, target: Target) -> np.ndarray |
     signs = signs.astype(np.int8)
     if signs[schema.n_levels > 0].any():
         raise ValueError(
-            "Categorical features cannot have monotonic constraints: set monotonic_cst to 0 there."
+            "Categorical features cannot have monotonic constraints: set monotonic_cst to 0 there, "
+            "or give the column an ordered dtype."
         )
     return signs if signs.any() else None
