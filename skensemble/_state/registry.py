@@ -40,6 +40,7 @@ _NAMES_BY_MODULE = {
     "skensemble.ensemble._adaboost.model": ["WeightedTrees", "WeightedMembers"],
     "skensemble.ensemble._bagged.isolation": ["IsolationTrees"],
     "skensemble.ensemble._bagged.quantile": ["QuantileTrees"],
+    "skensemble.ensemble._conformal": ["Calibration"],
     "skensemble.ensemble._gradient.model": ["BoostedTrees"],
     "skensemble.ensemble._meta.foreign": ["ForeignEnsemble"],
     "skensemble.ensemble._meta.stack_features": ["FinalInput"],

@@ -13,7 +13,7 @@ import numpy as np
 
 from skensemble._engine.core.segments import Array
 
-# A share that should equal the coverage may have been rounded to just below it.
+# A number that should equal another may have been rounded to just below it.
 _SLACK = 1e-10
 
 
@@ -49,6 +49,7 @@ class Calibration:
                 f"vouch for at most {np.floor(self.coverages[-1] * 1e6) / 1e6}."
             )
         change = self.excesses[position] * _step(low, high, self.mean_width)
+        change += _SLACK * np.abs(change)  # Rounding must not put a heap of targets outside.
         middle = low + (high - low) / 2
         return np.column_stack(
             [np.minimum(low - change, middle), np.maximum(high + change, middle)]

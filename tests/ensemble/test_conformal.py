@@ -45,3 +45,9 @@ def test_impossible_coverage_is_refused(coverage):
     message = "at most 0.888" if coverage == 0.9 else "coverage must be a number"
     with pytest.raises(ValueError, match=message):
         Calibration.of(y, y, y).intervals(y, y, coverage)
+
+
+def test_rounding_leaves_no_heap_of_targets_outside():
+    for y, low, width in np.random.default_rng(0).random((50, 3, 1)).repeat(20, axis=2):
+        start, end = Calibration.of(y, low, low + width).intervals(low, low + width, 0.9).T
+        assert ((start <= y) & (y <= end)).all()

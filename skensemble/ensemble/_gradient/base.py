@@ -88,7 +88,7 @@ class BaseBoosting(TreeEstimator, CallbackSupportMixin, metaclass=ABCMeta):
                 "scale than those of the fitted trees."
             )
         seed = root_seed(self.random_state) if kept.seed is None else kept.seed
-        return matrix, target, replace(kept, loss=loss, seed=seed)
+        return matrix, target, replace(kept, loss=loss, seed=seed, calibration=None)
 
     def _scores(self, X: Any, offset: Any) -> np.ndarray:
         """Return the scores before the link, as (rows, n_trees_per_iteration_)."""

@@ -553,6 +553,46 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
             score(own, alpha=level) for own, level in zip(predicted.T, levels, strict=True)
         )
 
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> np.ndarray:
+        """Predict intervals that hold a given share of new targets.
+
+        The model needs a list for `quantile`, and validation rows. Its outer quantiles are moved
+        until they cover that share of those rows. This assumes that new rows are exchangeable
+        with them, which a time series is not.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        coverage : float in (0.0, 1.0), default=0.9
+            The share of new targets that their intervals should hold. After a weighted fit it
+            is a share of the weight.
+        offset : float or array-like of shape (n_samples,), default=None
+            The rows' offsets, if the model was fitted with some.
+
+        Returns
+        -------
+        intervals : ndarray of shape (n_samples, 2)
+            The lower and the upper end for each row.
+
+        See Also
+        --------
+        predict : The quantiles, which are not calibrated.
+        """
+        model = self.model_
+        if not isinstance(model.loss, Quantiles):
+            raise ValueError(
+                "predict_interval needs a fit with loss='quantile' and a list for quantile, such "
+                "as [0.1, 0.5, 0.9]."
+            )
+        if model.calibration is None:
+            raise ValueError(
+                "predict_interval needs validation rows, and none were set aside for these "
+                "trees. Fit with early_stopping=True and a validation_fraction, or with X_val."
+            )
+        scores = self._scores(X, offset)
+        return model.calibration.intervals(scores.min(axis=1), scores.max(axis=1), coverage)
+
     def _make_loss(self) -> Loss:
         if isinstance(self.loss, Loss):
             return self.loss

@@ -26,12 +26,14 @@ from skensemble._estimator.parameters import (
     share,
 )
 from skensemble._estimator.progress import Progress
+from skensemble._input.frames import take
 from skensemble._input.targets import (
     multiply_weights,
     read_groups,
     read_weights,
 )
-from skensemble._losses import Loss, PerOutput, weighted_mean
+from skensemble._losses import Loss, PerOutput, Quantiles, weighted_mean
+from skensemble.ensemble._conformal import Calibration
 from skensemble.ensemble._gradient.base import (
     BaseBoosting,
     moderate_weights,
@@ -201,7 +203,17 @@ class BaseHistGradientBoosting(BaseBoosting):
         with Progress(self, self.max_iter - model.n_rounds, "round") as progress:
             boost(booster, self.max_iter, record, progress, record.attributes)
         vars(self).update(record.attributes(self.keep_best))
+        if validation is not None and isinstance(model.loss, Quantiles):
+            if X_val is None:
+                X_val, offset_val = take(X, held), None if offset is None else offset[held]
+            self._calibrate(self._scores(X_val, offset_val), validation)
         return self
+
+    def _calibrate(self, scores: np.ndarray, validation: ScoredRows) -> None:
+        """Note how well the outer quantiles of the finished model hold the validation targets."""
+        low, high = scores.min(axis=1), scores.max(axis=1)
+        calibration = Calibration.of(validation.y, low, high, validation.weight)
+        self.model_ = replace(self.model_, calibration=calibration)
 
     def _check_validation_arguments(self, X_val: Any, y_val: Any, offset_val: Any) -> None:
         if X_val is None and offset_val is not None:

@@ -1,7 +1,7 @@
 """A fitted gradient booster: a start value plus a scaled sum of regression trees."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from skensemble._engine import Matrix, Predictor, TreeEnsemble, partial_dependence
 from skensemble._engine.core.segments import Array
 from skensemble._losses import Loss
+from skensemble.ensemble._conformal import Calibration
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -23,6 +24,7 @@ class BoostedTrees(TreeEnsemble):
     seed: int | None = None  # Of the first fit, so that a warm start goes on with its draws.
     has_offset: bool = False  # Whether the trees were fitted on top of an offset for each row.
     tree_parameters: dict[str, Any] = field(default_factory=dict)  # To show trees as estimators.
+    calibration: Calibration | None = None  # Of the outer quantiles, for exactly these trees.
 
     @property
     def n_rounds(self) -> int:
@@ -30,7 +32,8 @@ class BoostedTrees(TreeEnsemble):
 
     def first(self, count: int) -> Self:
         """Return the model of the first `count` rounds."""
-        return TreeEnsemble.first(self, count * self.n_columns)
+        model = TreeEnsemble.first(self, count * self.n_columns)
+        return replace(model, calibration=None) if count < self.n_rounds else model
 
     def predict(self, matrix: Matrix) -> Array:
         """Return the scores before the link, as (rows, n_columns)."""
