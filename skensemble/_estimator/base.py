@@ -148,14 +148,14 @@ def row_mapper(estimator: TreeEstimator, model: Any) -> Callable[..., np.ndarray
     return functools.partial(map_row_blocks, len(model), getattr(estimator, "n_jobs", 1))
 
 
-def copy_with(estimator: Any, **attributes: Any) -> Any:
+def copy_with(estimator: Any, /, **attributes: Any) -> Any:
     """Return a shallow copy of an estimator, with other attributes."""
     copy = object.__new__(type(estimator))
     copy.__dict__ = {**vars(estimator), **attributes}
     return copy
 
 
-def with_known_output(estimator: Any, X: Any, output: np.ndarray, **attributes: Any) -> Any:
+def with_known_output(estimator: Any, X: Any, output: np.ndarray, /, **attributes: Any) -> Any:
     """Return a copy for a scorer, which answers for the very object X without walking a tree."""
     return copy_with(estimator, _cache_output=(X, output), **attributes)
 

@@ -1,5 +1,6 @@
 """From a model's output to what scikit-learn's methods return."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -25,10 +26,12 @@ def split_outputs(fractions: np.ndarray, classes: PerOutput) -> PerOutput:
 
 def likeliest(proba: PerOutput, classes: PerOutput) -> np.ndarray:
     """The label with the highest probability; the first such label if several tie."""
-    columns = [
-        labels.take(fractions.argmax(axis=1))
-        for fractions, labels in zip(as_list(proba), as_list(classes), strict=True)
-    ]
+    return labels_at([fractions.argmax(axis=1) for fractions in as_list(proba)], classes)
+
+
+def labels_at(codes: Iterable[np.ndarray], classes: PerOutput) -> np.ndarray:
+    """The labels that the codes of each output stand for, as a vector or as (rows, outputs)."""
+    columns = [labels.take(own) for own, labels in zip(codes, as_list(classes), strict=True)]
     if len(columns) == 1:
         return columns[0]
     # Stacking numbers beside text would turn them into text.

@@ -67,7 +67,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "bootstrap": ["boolean"],
     "bootstrap_features": ["boolean"],
     "max_samples": [integer(1), Interval(RealNotInt, 0.0, None, closed="neither"), None],
-    "oob_score": ["boolean", callable],
+    "oob_score": ["boolean", str, callable],
     "voting": [one_of("soft", "hard")],
     "max_bins": [integer(2), None],
     "learning_rate": [POSITIVE],

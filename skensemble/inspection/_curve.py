@@ -7,14 +7,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
+from skensemble._compat import validate_params
 from skensemble._engine.core.segments import Array
 from skensemble._estimator.outputs import PerOutput, as_list
-from skensemble.ensemble._bagged.out_of_bag import OutOfBag
+from skensemble.ensemble._bagged.out_of_bag import OutOfBag, check_scorer_name
 from skensemble.inspection._models import read_training_rows
 from skensemble.tree._export.colors import require_matplotlib
 
 
-def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
+@validate_params({"scoring": [str, callable, None]}, prefer_skip_nested_validation=True)
+def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> Bunch:
     """Compute the out-of-bag error of the first tree, the first two, and so on.
 
     Once the curve is flat, more trees bring nothing. `OOBCurveDisplay` draws it.
@@ -27,6 +29,8 @@ def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
         The training rows, in the order of the fit.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The training target.
+    scoring : str, callable or None, default=None
+        A scorer or its name, such as "roc_auc" or "neg_log_loss", to compute beside the error.
 
     Returns
     -------
@@ -35,6 +39,9 @@ def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
         ("misclassification rate" or "mean squared error") over the `n_rows` rows that have been
         out of bag so far, and NaN while there is none. As in `oob_score_`, all rows of positive
         weight count equally.
+
+        With a scorer, `scoring` is its name and `score` its value for each count. That is NaN
+        while there are fewer than two rows, or they lack a class that later ones have.
 
         Classifiers add two figures for the whole forest, each an array if there are several
         outputs. `strength` is the mean lead of the true class over its best rival, as a share of
@@ -65,6 +72,7 @@ def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
     >>> curve.error.shape, curve.strength > 0.8
     ((100,), True)
     """
+    check_scorer_name(scoring, "scoring")
     out_of_bag, data, target = read_training_rows(forest, X, y)
     classes = forest.classes_ if is_classifier(forest) else None
     width = target.shape[1] if classes is None else sum(map(len, as_list(classes)))
@@ -84,10 +92,38 @@ def oob_curve(forest: Any, X: Any, y: Any) -> Bunch:
 
     curve = Bunch(n_estimators=np.arange(1, len(out_of_bag.model) + 1), error=error, n_rows=n_rows)
     curve.metric = "mean squared error" if classes is None else "misclassification rate"
+    if scoring is not None:
+        curve.score = _scores(out_of_bag, scoring, X, data, target, np.flatnonzero(n_votes))
+        curve.scoring = scoring if isinstance(scoring, str) else "score"
     if classes is not None:
         figures = _strength_and_correlation(out_of_bag, data, target)
         curve.strength, curve.correlation = figures if target.shape[1] > 1 else map(_one, figures)
     return curve
+
+
+def _scores(
+    out_of_bag: OutOfBag, scoring: Any, X: Any, data: Any, target: Array, final_rows: Array
+) -> Array:
+    """The score after each member. `final_rows` have been out of bag by the end."""
+
+    def is_ready(rows: Array) -> bool:
+        # Scorers raise errors or warn without a second row, or when a class is absent.
+        if not is_classifier(out_of_bag.ensemble):
+            return len(rows) > 1
+        return all(np.isin(codes[final_rows], codes[rows]).all() for codes in target.T)
+
+    scores, n_votes = np.full(len(out_of_bag.model), np.nan), np.zeros((len(target), 1))
+    total, score, n_scored = None, None, 0
+    for member, (rows, values) in enumerate(_counted_votes(out_of_bag, data)):
+        total = np.zeros((len(target), values.shape[1])) if total is None else total
+        total[rows] += values
+        n_votes[rows] += 1
+        seen = np.flatnonzero(n_votes)
+        if len(seen) > n_scored and is_ready(seen):
+            score, n_scored = out_of_bag.scorer(scoring, X, target, seen), len(seen)
+        if score is not None:
+            scores[member] = score(total[seen] / n_votes[seen])
+    return scores
 
 
 def _one(figures: Array) -> float:
@@ -136,7 +172,7 @@ def _strength_and_correlation(out_of_bag: OutOfBag, data: Any, codes: Array) -> 
 
 
 class OOBCurveDisplay:
-    """A plot of the out-of-bag error against the number of trees.
+    """A plot of the out-of-bag error, or of a scorer's value, against the number of trees.
 
     Make one with `from_estimator`, or as `OOBCurveDisplay(oob_curve(forest, X, y)).plot()`.
 
@@ -175,11 +211,19 @@ class OOBCurveDisplay:
 
     @classmethod
     def from_estimator(
-        cls, forest: Any, X: Any, y: Any, *, ax: Any = None, name: str | None = None, **style: Any
+        cls,
+        forest: Any,
+        X: Any,
+        y: Any,
+        *,
+        scoring: Any = None,
+        ax: Any = None,
+        name: str | None = None,
+        **style: Any,
     ) -> Self:
         """Compute `oob_curve(forest, X, y)` and draw it. The other parameters are `plot`'s."""
         require_matplotlib(cls.__name__)
-        return cls(oob_curve(forest, X, y), name=name).plot(ax, **style)
+        return cls(oob_curve(forest, X, y, scoring=scoring), name=name).plot(ax, **style)
 
     def plot(self, ax: Any = None, *, name: str | None = None, **style: Any) -> Self:
         """Draw the curve.
@@ -208,11 +252,12 @@ class OOBCurveDisplay:
             "label": label,
             "marker": "o" if len(curve.error) == 1 else None,
         }
-        self.line_: Any = self.ax_.plot(curve.n_estimators, curve.error, **defaults | style)[0]
-        self.ax_.set(xlabel="Number of trees", ylabel=f"Out-of-bag {curve.metric}")
+        heights, metric = curve.get("score", curve.error), curve.get("scoring", curve.metric)
+        self.line_: Any = self.ax_.plot(curve.n_estimators, heights, **defaults | style)[0]
+        self.ax_.set(xlabel="Number of trees", ylabel=f"Out-of-bag {metric}")
         self.ax_.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         if label or "label" in style:
-            self.ax_.legend(loc="upper right")
+            self.ax_.legend(loc="lower right" if "score" in curve else "upper right")
         return self
 
     def _label(self, name: str | None) -> str:

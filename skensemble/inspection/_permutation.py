@@ -6,6 +6,8 @@ column walks on from the first test that came out differently.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,16 +18,21 @@ from skensemble._compat import validate_params
 from skensemble._engine.core.segments import Array, first_of_each, flatnonzero, gather
 from skensemble._estimator.parameters import integer
 from skensemble._input.targets import read_weights
+from skensemble.ensemble._bagged.out_of_bag import check_scorer_name
 from skensemble.inspection._curve import is_misclassified
 from skensemble.inspection._lanes import Tracer, dense
 from skensemble.inspection._models import bagged_trees, read_training_rows
 
 _LANES = 1 << 16  # rows x trees in a block, of which about a third are out of bag
 _CELLS = 1 << 20  # rows x features x values in a block
+_KEPT_CELLS = 1 << 24  # of the predictions that wait for a scorer, which needs all rows at once
+
+# For the rows of a block, their predictions as they are, and then under each shuffle.
+Blocks = Iterator[tuple[slice, Iterator[Array]]]
 
 
 @validate_params(
-    {"n_repeats": [integer(1)], "random_state": ["random_state"]},
+    {"scoring": [str, callable, None], "n_repeats": [integer(1)], "random_state": ["random_state"]},
     prefer_skip_nested_validation=True,
 )
 def oob_permutation_importance(
@@ -33,14 +40,14 @@ def oob_permutation_importance(
     X: Any,
     y: Any,
     *,
+    scoring: Any = None,
     n_repeats: int = 5,
     random_state: Any = None,
     sample_weight: Any = None,
 ) -> Bunch:
     """Measure how far the out-of-bag score falls when each column is shuffled.
 
-    The score is the accuracy of a classifier and the R² of a regressor. Each row is predicted by
-    the trees that did not draw it, so no data have to be held out.
+    Each row is predicted by the trees that did not draw it, so no data have to be held out.
 
     Parameters
     ----------
@@ -50,6 +57,10 @@ def oob_permutation_importance(
         The training rows, in the order of the fit.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The training target.
+    scoring : str, callable or None, default=None
+        A scorer or its name, such as "roc_auc" or "neg_log_loss". None is accuracy or R².
+        Accuracy hides what a column does for a rare class. A scorer's X is not shuffled itself;
+        the estimator that comes with it predicts as if it were.
     n_repeats : int, default=5
         How often each column is shuffled.
     random_state : int, RandomState or None, default=None
@@ -90,37 +101,78 @@ def oob_permutation_importance(
     >>> (result.importances_mean > 0.05).tolist()
     [False, False, True, True]
     """
+    check_scorer_name(scoring, "scoring")
     model = bagged_trees(forest, "forest")
     out_of_bag, matrix, target = read_training_rows(forest, X, y)
     matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
     is_out = np.array([np.packbits(mask) for mask in out_of_bag.masks()])
     is_ever_out = np.unpackbits(np.bitwise_or.reduce(is_out), count=len(target)).view(bool)
     rows = flatnonzero(is_ever_out & out_of_bag.has_weight)
-    target, weight = target[rows], _shares(sample_weight, len(target), rows)
+    weight = _shares(sample_weight, len(target), rows)
     random = check_random_state(random_state)
     donors = np.array([random.permutation(rows) for _ in range(n_repeats)])
 
-    tracer = Tracer(model.trees, model.columns)
+    blocks = partial(_blocks, Tracer(model.trees, model.columns), matrix, is_out, rows)
     values = np.concatenate(list(map(model.node_values, model.trees)))
-    values, loss = _loss(forest, values, target, weight)
-    values = np.ascontiguousarray(values.T)
-    importances = np.zeros((matrix.shape[1], n_repeats))
-    height = max(1, min(_LANES // len(model), _CELLS // (matrix.shape[1] * len(values))))
-    for first in range(0, len(rows), height):
-        part = slice(first, first + height)
-        own = rows[part]
-        members, lane_rows = np.nonzero(is_out[:, own >> 3] & (128 >> (own & 7)).astype(np.uint8))
-        shuffled = (dense(matrix[each]) for each in donors[:, part])
-        means = _means(tracer, values, dense(matrix[own]), shuffled, members, lane_rows)
-        before = loss(next(means), part)
-        for repeat, mean in enumerate(means):
-            rise = (loss(mean, part) - before) @ weight[part]
-            importances[:, repeat] += rise
+    if scoring is None:
+        values, loss = _loss(forest, values, target[rows], weight)
+        importances = np.zeros((matrix.shape[1], n_repeats))
+        for part, means in blocks(values, donors):
+            before = loss(next(means), part)
+            for repeat, mean in enumerate(means):
+                importances[:, repeat] += (loss(mean, part) - before) @ weight[part]
+    else:
+        params = {} if sample_weight is None else {"sample_weight": weight}
+        score = out_of_bag.scorer(scoring, X, target, rows, **params)
+        shape = matrix.shape[1], len(rows), values.shape[1]
+        importances = _falls(score, partial(blocks, values), donors, shape, is_classifier(forest))
     return Bunch(
         importances_mean=importances.mean(axis=1),
         importances_std=importances.std(axis=1),
         importances=importances,
     )
+
+
+def _blocks(
+    tracer: Tracer, matrix: Any, is_out: Array, rows: Array, values: Array, donors: Array
+) -> Blocks:
+    """Yield each block of `rows`, with what `_means` yields for it. `values` is (nodes, values)."""
+    values = np.ascontiguousarray(values.T)
+    height = max(1, min(_LANES // len(is_out), _CELLS // (matrix.shape[1] * len(values))))
+    for first in range(0, len(rows), height):
+        part = slice(first, first + height)
+        own = rows[part]
+        members, lane_rows = np.nonzero(is_out[:, own >> 3] & (128 >> (own & 7)).astype(np.uint8))
+        shuffled = (dense(matrix[each]) for each in donors[:, part])
+        yield part, _means(tracer, values, dense(matrix[own]), shuffled, members, lane_rows)
+
+
+def _falls(
+    score: Callable[[Array], float],
+    blocks: Callable[[Array], Blocks],
+    donors: Array,
+    shape: tuple[int, int, int],
+    are_shares: bool,
+) -> Array:
+    """Return (features, repeats): the falls of a score. `shape` is (features, rows, values)."""
+
+    def tidy_score(mean: Array) -> float:
+        # Rounding errors must neither break ties between probabilities, nor take one past 0 or 1.
+        return score(mean.round(12) if are_shares else mean)
+
+    falls, before = np.empty((shape[0], len(donors))), np.empty(shape[1:])
+    width = max(1, _KEPT_CELLS // before.size)
+    depth = max(1, width // shape[0])
+    for column, repeat in product(range(0, shape[0], width), range(0, len(donors), depth)):
+        columns, repeats = slice(column, column + width), slice(repeat, repeat + depth)
+        own = falls[columns, repeats]
+        after = np.empty((*own.shape, *before.shape))
+        for part, means in blocks(donors[repeats]):
+            before[part] = next(means)
+            for position, mean in enumerate(means):
+                after[:, position, part] = mean[columns]
+        own[:] = tidy_score(before) - np.array([list(map(tidy_score, each)) for each in after])
+    return falls
 
 
 def _shares(sample_weight: Any, n_rows: int, rows: Array) -> Array:

@@ -4,7 +4,7 @@ A bag is a function of its seed, so a model stores seeds and no indices.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import groupby
 
@@ -30,6 +30,9 @@ class Bags:
     Rows are drawn with chances proportional to `weight`. Neither the scale of the weights nor
     rows of zero weight have any effect on which of the other rows are drawn.
 
+    With `groups`, whole groups are drawn, `size` of them and with equal chances. A group's rows
+    may differ in weight, so the weights then go to the members.
+
     With `like_sklearn`, a bag is what scikit-learn's forests draw from the seed, which is how other
     libraries redraw it. Bagging, isolation forests and forests saved by 0.2 use our own stream.
     """
@@ -41,15 +44,24 @@ class Bags:
     weight: NDArray[np.float64] | None
     checksum: int = 0  # of the targets; tells whether a later call is about the same rows
     like_sklearn: bool = False
+    groups: Indices | None = None  # each row's, from 0
 
     @property
     def n_drawn(self) -> int:
         """The most distinct rows that a bag can hold."""
-        return min(self.size or self.n_rows, self.n_rows)
+        largest = 1 if self.groups is None else int(np.bincount(self.groups).max())
+        return min((self.size or self.n_rows) * largest, self.n_rows)
+
+    @property
+    def member_weight(self) -> NDArray[np.float64] | None:
+        """The factor on each row's count, with a mean of 1, if the draw leaves weights to apply."""
+        if self.groups is None or self.weight is None or self._population()[1] is None:
+            return None
+        return self.weight / self.weight[self.weight > 0].mean()
 
     def rows(self, seeds: Iterable[int]) -> Iterator[Indices]:
         """Yield each bag as row indices, with repeats."""
-        if self._draws_counts:
+        if self.groups is not None or self._draws_counts:
             return (np.repeat(np.arange(self.n_rows), counts) for counts in self.counts(seeds))
         if self._follows_sklearn:
             draw_stock = self._stock_sampler()
@@ -61,6 +73,10 @@ class Bags:
 
     def counts(self, seeds: Iterable[int]) -> Iterator[Indices]:
         """Yield each bag as the number of times that each row is in it."""
+        if self.groups is not None:
+            for counts in self._group_counts(seeds):
+                yield counts if self.weight is None else counts * (self.weight > 0)
+            return
         if self._follows_sklearn:
             yield from self._stock_counts(seeds)
             return
@@ -74,6 +90,18 @@ class Bags:
             counts = np.zeros(self.n_rows, np.intp)
             counts[kept] = rng.multinomial(self.size or 0, chance)
             yield counts
+
+    def unseen(self, seeds: Iterable[int]) -> Iterator[NDArray[np.bool_]]:
+        """Yield, for each bag, the mask of the rows that are not in it, nor is their group."""
+        all_counts = self.counts(seeds) if self.groups is None else self._group_counts(seeds)
+        return (counts == 0 for counts in all_counts)
+
+    def _group_counts(self, seeds: Iterable[int]) -> Iterator[Indices]:
+        """Yield, for each bag, how often it drew each row's group."""
+        assert self.groups is not None
+        takes_part = np.bincount(self.groups, self.weight) > 0
+        of_groups = replace(self, n_rows=len(takes_part), weight=takes_part * 1.0, groups=None)
+        return (counts.take(self.groups) for counts in of_groups.counts(seeds))
 
     @property
     def _draws_counts(self) -> bool:

@@ -51,7 +51,9 @@ def _tree_weights(plan: ForestPlan, seeds: list[int]) -> list[np.ndarray | None]
     if bags.size is None:
         return [bags.weight] * len(seeds)
     weights: list[np.ndarray | None] = []
-    for counts in bags.counts(seeds):
+    member_weight = bags.member_weight
+    for drawn in bags.counts(seeds):
+        counts = drawn if member_weight is None else drawn * member_weight
         factor = factors(counts) if callable(factors) else factors
         weight = counts if factor is None else counts * factor
         # A bag may hold nothing but classes of zero weight, which then count alike.

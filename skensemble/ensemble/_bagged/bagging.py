@@ -33,7 +33,8 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
     max_samples : int >= 1 or float in (0.0, 1.0] or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
-        None draws as many as there are rows.
+        None draws as many as there are rows. If `fit` is given `groups`, this counts
+        groups instead.
 
     max_features : int >= 1 or float in (0.0, 1.0], default=1.0
         How many columns are drawn for each member: a count or a share.
@@ -44,8 +45,10 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
     bootstrap_features : bool, default=False
         Whether each member's features are drawn with replacement.
 
-    oob_score : bool, default=False
-        Whether to score each training row with the members that did not draw it.
+    oob_score : bool or str or callable, default=False
+        Whether to score each training row with the members that did not draw it. A
+        scorer, its name such as "roc_auc", or a function `metric(y_true, y_pred)`
+        replaces accuracy or R².
 
     warm_start : bool, default=False
         Whether another call of `fit` keeps the fitted members and adds to them.
@@ -108,9 +111,9 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
         The columns that each member drew.
 
     oob_score_ : float
-        With `oob_score`, the score of the out-of-bag predictions: accuracy for classes
-        and R² for values. It is NaN if weights keep enough rows in every bag to bias
-        it.
+        With `oob_score`, the score of the out-of-bag predictions: by default accuracy
+        for classes and R² for values. It is NaN if weights keep enough rows in every
+        bag to bias it.
 
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
@@ -277,7 +280,8 @@ class BaggingRegressor(RegressorMixin, BaseBagging):
     max_samples : int >= 1 or float in (0.0, 1.0] or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
-        None draws as many as there are rows.
+        None draws as many as there are rows. If `fit` is given `groups`, this counts
+        groups instead.
 
     max_features : int >= 1 or float in (0.0, 1.0], default=1.0
         How many columns are drawn for each member: a count or a share.
@@ -288,8 +292,10 @@ class BaggingRegressor(RegressorMixin, BaseBagging):
     bootstrap_features : bool, default=False
         Whether each member's features are drawn with replacement.
 
-    oob_score : bool, default=False
-        Whether to score each training row with the members that did not draw it.
+    oob_score : bool or str or callable, default=False
+        Whether to score each training row with the members that did not draw it. A
+        scorer, its name such as "roc_auc", or a function `metric(y_true, y_pred)`
+        replaces accuracy or R².
 
     warm_start : bool, default=False
         Whether another call of `fit` keeps the fitted members and adds to them.
@@ -342,9 +348,9 @@ class BaggingRegressor(RegressorMixin, BaseBagging):
         The columns that each member drew.
 
     oob_score_ : float
-        With `oob_score`, the score of the out-of-bag predictions: accuracy for classes
-        and R² for values. It is NaN if weights keep enough rows in every bag to bias
-        it.
+        With `oob_score`, the score of the out-of-bag predictions: by default accuracy
+        for classes and R² for values. It is NaN if weights keep enough rows in every
+        bag to bias it.
 
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         With `oob_score`, the out-of-bag predictions; NaN for rows that are in every

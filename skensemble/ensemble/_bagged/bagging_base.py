@@ -19,7 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from skensemble._compat import check_method_params, raise_for_params, routing_enabled
 from skensemble._engine import Model, TreeEnsemble
-from skensemble._engine.core.bags import Bags, count_rows
+from skensemble._engine.core.bags import Bags
 from skensemble._engine.depthwise.forest import ForestPlan
 from skensemble._estimator.base import atomic_fit, read_rows
 from skensemble._estimator.outputs import squeeze_outputs
@@ -34,7 +34,9 @@ from skensemble.ensemble._bagged.growing import grow_forest
 from skensemble.ensemble._bagged.out_of_bag import out_of_bag_attributes, reset_out_of_bag
 from skensemble.ensemble._bagged.sampling import (
     bag_size,
+    count_units,
     drawn_rows,
+    groups_to_draw,
     member_features,
     new_seeds,
     record_bags,
@@ -50,12 +52,13 @@ from skensemble.tree._rules import class_factors, count_features, make_rules, ma
 @parameters(
     max_samples=[integer(1), share(), None],
     max_features=[integer(1), share()],
-    oob_score=["boolean"],
 )
 class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
     """Clones of one estimator, each fitted on its own draw of the rows and columns."""
 
     _default_estimator: ClassVar[Any]
+    # Groups that are meant for a splitter must not raise an error here.
+    __metadata_request__fit = {"groups": False}
 
     estimator: Any = positional(None)
     n_estimators: int = positional(10)
@@ -63,7 +66,7 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
     max_features: int | float = 1.0
     bootstrap: bool = True
     bootstrap_features: bool = False
-    oob_score: bool = False
+    oob_score: Any = False
     warm_start: bool = False
     n_jobs: int | None = None
     random_state: Any = None
@@ -72,7 +75,9 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
     estimators_samples_ = property(drawn_rows)
 
     @atomic_fit
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+    ) -> Self:
         """Fit the members.
 
         Parameters
@@ -83,6 +88,9 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
             The labels or values to learn. A regressor also takes several columns.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's chance of being drawn. A weight of zero drops the row.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of rows that belong together, such as a patient's. Bags then hold whole groups,
+            drawn with equal chances, and `sample_weight` weighs the rows within a bag.
         **fit_params : dict
             Metadata for the members' `fit`, if metadata routing is enabled.
 
@@ -91,7 +99,7 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
         self : object
             The fitted ensemble.
         """
-        params = self._member_params("fit", "fit", fit_params)
+        groups, params = self._route_fit(groups, fit_params)
         if self.warm_start and self.oob_score:
             raise ValueError("Out of bag estimate only available if warm_start=False.")
         kept = self._kept_model()
@@ -114,7 +122,9 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
         if classes is not None:
             self.classes_, self.n_classes_ = classes[0], len(classes[0])
 
-        bags = record_bags(seeds, y, self._bag_size(n_rows, weight), self.bootstrap, weight)
+        groups = groups_to_draw(groups, n_rows, weight)
+        size = self._bag_size(n_rows, weight, groups)
+        bags = record_bags(seeds, y, size, self.bootstrap, weight, groups)
         features = member_features(self, seeds, self.bootstrap_features)
         kept = self._kept_model()
 
@@ -130,7 +140,7 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
                 )
         vars(self).update(describe(grown))
         if self.oob_score:
-            vars(self).update(out_of_bag_attributes(self, data, y))
+            vars(self).update(out_of_bag_attributes(self, X, data, y))
         return self
 
     def _base_estimator(self) -> Any:
@@ -144,23 +154,24 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
         is_coded = is_classifier(self)
         return clone_for_codes(self.estimator_, self.classes_) if is_coded else self.estimator_
 
-    def _bag_size(self, n_rows: int, weight: np.ndarray | None) -> int:
-        size = bag_size(self.max_samples, n_rows, weight)
+    def _bag_size(self, n_rows: int, weight: np.ndarray | None, groups: np.ndarray | None) -> int:
+        size = bag_size(self.max_samples, n_rows, weight, groups)
         if self.bootstrap:
             return size
-        if weight is not None:
+        if weight is not None and groups is None:
             warnings.warn(
                 f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
                 "bootstrap=True: weights are chances of being drawn, and count for less the more "
                 "of the rows a draw without replacement takes.",
                 stacklevel=2,
             )
-        if size > n_rows:
+        name, most = ("n_samples", n_rows) if groups is None else ("n_groups", groups.max() + 1)
+        if size > most:
             raise ValueError(
-                f"max_samples={size} must be <= n_samples={n_rows} to be able to sample without "
+                f"max_samples={size} must be <= {name}={most} to be able to sample without "
                 "replacement."
             )
-        return min(size, count_rows(n_rows, weight))
+        return min(size, count_units(n_rows, weight, groups))
 
     def _grow_trees(
         self, matrix: Any, y: np.ndarray, bags: Bags, features: Any, watcher: Watcher | None
@@ -225,6 +236,15 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
             return self._predict(X)
         return self.model_.predict(read_rows(self, X), self.n_jobs, **routed)
 
+    def _route_fit(self, groups: Any, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Return the groups that the bags follow, and the metadata for the members' `fit`."""
+        member = self._base_estimator()
+        if groups is not None and routing_enabled() and _requests(member, "groups"):
+            params = {**params, "groups": groups}
+            # Groups that came for the members change the bags only if that was asked for too.
+            groups = groups if self._get_metadata_request().fit.requests["groups"] else None
+        return groups, self._member_params("fit", "fit", params)
+
     def _member_params(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
         """The part of the metadata given to `caller` that goes to the members' `callee`."""
         if not params:
@@ -251,6 +271,10 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
         return tags
 
 
+def _requests(estimator: Any, name: str) -> bool:
+    return bool(get_routing_for_object(estimator).consumes("fit", (name,)))
+
+
 def _fit_clone(
     template: Any, X: Any, y: np.ndarray, bags: Bags, params: dict[str, Any], draw: tuple[int, Any]
 ) -> Any:
@@ -258,12 +282,19 @@ def _fit_clone(
     seed, features = draw
     member = seeded_clone(template, seed)
     if routing_enabled():
-        takes_weights = get_routing_for_object(member).consumes("fit", ("sample_weight",))
+        takes_weights = _requests(member, "sample_weight")
     else:
         takes_weights = has_fit_parameter(member, "sample_weight")
+    member_weight = bags.member_weight
     if takes_weights:
         (counts,) = bags.counts([seed])
-        member.fit(take(X, columns=features), y, **{**params, "sample_weight": counts})
+        weight = counts if member_weight is None else counts * member_weight
+        member.fit(take(X, columns=features), y, **{**params, "sample_weight": weight})
+    elif member_weight is not None:
+        raise ValueError(
+            "With groups, sample_weight goes to the members, and the fit of "
+            f"{type(member).__name__} does not take or request it."
+        )
     else:
         (rows,) = bags.rows([seed])
         with rows_of(take(X, columns=features) if may_hold_text(X) else X):

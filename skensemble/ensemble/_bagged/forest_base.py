@@ -56,6 +56,8 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
     """Trees that share their parameters and all the columns."""
 
     _tree_class: ClassVar[Any]
+    # Groups that are meant for a splitter must not raise an error here.
+    __metadata_request__fit = {"groups": False}
 
     n_estimators: int = positional(100)
     criterion: str = "squared_error"
@@ -81,7 +83,7 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
     estimators_samples_ = property(drawn_rows)
 
     @atomic_fit
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the trees.
 
         Parameters
@@ -93,6 +95,9 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts: with `bootstrap`, its chance of being drawn. A weight of
             zero drops the row.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of rows that belong together, such as a patient's. Bags then hold whole groups,
+            drawn with equal chances, and `sample_weight` weighs the rows within a bag.
 
         Returns
         -------
@@ -110,7 +115,7 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
         weight = read_weights(sample_weight, matrix.shape[0])
         classes, y = align_target(self, kept, *self._read_target(y, matrix.shape[0]))
         describe_forest(self, classes, y.shape[1])
-        plan = plan_forest(self, classes, y, self._row_weights(classes, y, weight), seeds)
+        plan = plan_forest(self, classes, y, self._row_weights(classes, y, weight), seeds, groups)
 
         describe = partial(self._describe, self._kept_model(), matrix, plan)
         with Progress(self, len(seeds), "member") as progress:
@@ -124,7 +129,7 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
             )
         vars(self).update(describe(grown))
         if self.oob_score:
-            vars(self).update(out_of_bag_attributes(self, matrix, y))
+            vars(self).update(out_of_bag_attributes(self, X, matrix, y))
         return self
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[list[np.ndarray] | None, np.ndarray]:

@@ -58,9 +58,10 @@ class RandomForestClassifier(ForestClassifier):
         sample weights as chances. Otherwise each tree gets all rows, with their
         weights.
 
-    oob_score : bool or callable, default=False
+    oob_score : bool or str or callable, default=False
         Whether to score each training row with the members that did not draw it. A
-        function `metric(y_true, y_pred)` replaces accuracy or R².
+        scorer, its name such as "roc_auc", or a function `metric(y_true, y_pred)`
+        replaces accuracy or R².
 
     n_jobs : int or None, default=None
         The number of joblib workers; -1 means one for each core. None means one, or
@@ -83,7 +84,8 @@ class RandomForestClassifier(ForestClassifier):
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
-        None draws as many as there are rows.
+        None draws as many as there are rows. If `fit` is given `groups`, this counts
+        groups instead.
 
     monotonic_cst : array-like or None, default=None
         For each feature, 1 if the prediction may only rise with it, -1 if it may only
@@ -156,9 +158,9 @@ class RandomForestClassifier(ForestClassifier):
         trees.
 
     oob_score_ : float
-        With `oob_score`, the score of the out-of-bag predictions: accuracy for classes
-        and R² for values. It is NaN if weights keep enough rows in every bag to bias
-        it.
+        With `oob_score`, the score of the out-of-bag predictions: by default accuracy
+        for classes and R² for values. It is NaN if weights keep enough rows in every
+        bag to bias it.
 
     oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
@@ -232,9 +234,10 @@ class RandomForestRegressor(ForestRegressor):
         sample weights as chances. Otherwise each tree gets all rows, with their
         weights.
 
-    oob_score : bool or callable, default=False
+    oob_score : bool or str or callable, default=False
         Whether to score each training row with the members that did not draw it. A
-        function `metric(y_true, y_pred)` replaces accuracy or R².
+        scorer, its name such as "roc_auc", or a function `metric(y_true, y_pred)`
+        replaces accuracy or R².
 
     n_jobs : int or None, default=None
         The number of joblib workers; -1 means one for each core. None means one, or
@@ -257,7 +260,8 @@ class RandomForestRegressor(ForestRegressor):
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
-        None draws as many as there are rows.
+        None draws as many as there are rows. If `fit` is given `groups`, this counts
+        groups instead.
 
     monotonic_cst : array-like or None, default=None
         For each feature, 1 if the prediction may only rise with it, -1 if it may only
@@ -314,9 +318,9 @@ class RandomForestRegressor(ForestRegressor):
         trees.
 
     oob_score_ : float
-        With `oob_score`, the score of the out-of-bag predictions: accuracy for classes
-        and R² for values. It is NaN if weights keep enough rows in every bag to bias
-        it.
+        With `oob_score`, the score of the out-of-bag predictions: by default accuracy
+        for classes and R² for values. It is NaN if weights keep enough rows in every
+        bag to bias it.
 
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         With `oob_score`, the out-of-bag predictions; NaN for rows that are in every
@@ -393,9 +397,10 @@ class ExtraTreesClassifier(ForestClassifier):
         sample weights as chances. Otherwise each tree gets all rows, with their
         weights.
 
-    oob_score : bool or callable, default=False
+    oob_score : bool or str or callable, default=False
         Whether to score each training row with the members that did not draw it. A
-        function `metric(y_true, y_pred)` replaces accuracy or R².
+        scorer, its name such as "roc_auc", or a function `metric(y_true, y_pred)`
+        replaces accuracy or R².
 
     n_jobs : int or None, default=None
         The number of joblib workers; -1 means one for each core. None means one, or
@@ -418,7 +423,8 @@ class ExtraTreesClassifier(ForestClassifier):
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
-        None draws as many as there are rows.
+        None draws as many as there are rows. If `fit` is given `groups`, this counts
+        groups instead.
 
     monotonic_cst : array-like or None, default=None
         For each feature, 1 if the prediction may only rise with it, -1 if it may only
@@ -491,9 +497,9 @@ class ExtraTreesClassifier(ForestClassifier):
         trees.
 
     oob_score_ : float
-        With `oob_score`, the score of the out-of-bag predictions: accuracy for classes
-        and R² for values. It is NaN if weights keep enough rows in every bag to bias
-        it.
+        With `oob_score`, the score of the out-of-bag predictions: by default accuracy
+        for classes and R² for values. It is NaN if weights keep enough rows in every
+        bag to bias it.
 
     oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
         With `oob_score`, the out-of-bag probabilities; NaN for rows that are in every
@@ -572,9 +578,10 @@ class ExtraTreesRegressor(ForestRegressor):
         sample weights as chances. Otherwise each tree gets all rows, with their
         weights.
 
-    oob_score : bool or callable, default=False
+    oob_score : bool or str or callable, default=False
         Whether to score each training row with the members that did not draw it. A
-        function `metric(y_true, y_pred)` replaces accuracy or R².
+        scorer, its name such as "roc_auc", or a function `metric(y_true, y_pred)`
+        replaces accuracy or R².
 
     n_jobs : int or None, default=None
         The number of joblib workers; -1 means one for each core. None means one, or
@@ -597,7 +604,8 @@ class ExtraTreesRegressor(ForestRegressor):
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
-        None draws as many as there are rows.
+        None draws as many as there are rows. If `fit` is given `groups`, this counts
+        groups instead.
 
     monotonic_cst : array-like or None, default=None
         For each feature, 1 if the prediction may only rise with it, -1 if it may only
@@ -654,9 +662,9 @@ class ExtraTreesRegressor(ForestRegressor):
         trees.
 
     oob_score_ : float
-        With `oob_score`, the score of the out-of-bag predictions: accuracy for classes
-        and R² for values. It is NaN if weights keep enough rows in every bag to bias
-        it.
+        With `oob_score`, the score of the out-of-bag predictions: by default accuracy
+        for classes and R² for values. It is NaN if weights keep enough rows in every
+        bag to bias it.
 
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         With `oob_score`, the out-of-bag predictions; NaN for rows that are in every

@@ -1,18 +1,19 @@
 """Out-of-bag estimates: each training row is predicted by the members that did not draw it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import tee
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, get_scorer, get_scorer_names, r2_score
 
-from skensemble._engine.core.bags import bags_by_member
+from skensemble._engine.core.bags import Bags, bags_by_member
 from skensemble._engine.model import summable_scale
-from skensemble._estimator.base import row_mapper
-from skensemble._estimator.outputs import as_list, split_outputs, squeeze_outputs
+from skensemble._estimator.base import row_mapper, with_known_output
+from skensemble._estimator.outputs import as_list, labels_at, split_outputs, squeeze_outputs
+from skensemble._input.frames import take
 from skensemble._input.targets import read_target, recode
 from skensemble.ensemble._bagged.sampling import checksum
 
@@ -25,8 +26,8 @@ _NEEDS_BOOTSTRAP = "Out of bag estimation only available if bootstrap=True."
 class OutOfBag:
     """The out-of-bag rows and predictions of a fitted forest or bagging ensemble.
 
-    They refer to the data of the latest fit. Members that a warm start kept from other data take
-    no part, since nothing tells which of the present rows they have seen.
+    They refer to the data of the latest fit. Members that a warm start kept from other data, or
+    other groups, take no part, since nothing tells what they have seen of the present ones.
     """
 
     def __init__(self, ensemble: Any) -> None:
@@ -40,12 +41,19 @@ class OutOfBag:
 
     def masks(self) -> Iterator[np.ndarray]:
         """Yield, for each member, the mask of the rows that it has not seen."""
-        latest = self.bags
         for bags, seeds in bags_by_member(self.model.seeds, self.model.bags):
-            if bags is None or (bags.n_rows, bags.checksum) != (latest.n_rows, latest.checksum):
-                yield from [np.zeros(latest.n_rows, dtype=bool)] * len(seeds)
+            if bags is not None and self._has_same_data(bags):
+                yield from bags.unseen(seeds)
             else:
-                yield from (counts == 0 for counts in bags.counts(seeds))
+                yield from [np.zeros(self.bags.n_rows, dtype=bool)] * len(seeds)
+
+    def _has_same_data(self, bags: Bags) -> bool:
+        latest = self.bags
+        if (bags.n_rows, bags.checksum) != (latest.n_rows, latest.checksum):
+            return False
+        if latest.groups is None or bags.groups is None:
+            return latest.groups is None
+        return np.array_equal(bags.groups, latest.groups)
 
     def outputs(self, data: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each member's out-of-bag rows and its (rows, values) output for them."""
@@ -77,6 +85,20 @@ class OutOfBag:
             raise ValueError("Out-of-bag estimates need the training rows, in the same order.")
         return y
 
+    def scorer(
+        self, scoring: Any, X: Any, y: np.ndarray, rows: np.ndarray, **params: Any
+    ) -> Callable[[np.ndarray], float]:
+        """Return the function from an averaged output for `rows` to its score by a scorer."""
+        ensemble, scorer = self.ensemble, get_scorer(scoring)
+        X = take(X, rows)
+        is_coded = is_classifier(ensemble)
+        y = labels_at(y[rows].T, ensemble.classes_) if is_coded else squeeze_outputs(y[rows])
+        # Without members, the scorer's copy has no way to answer from rows that they have seen.
+        no_members = dict.fromkeys(["model_", "estimators_", "estimator"])
+        return lambda output: scorer(
+            with_known_output(ensemble, X, output, **no_members), X, y, **params
+        )
+
     def always_drawn(self) -> np.ndarray:
         """Return the mask of the rows that are in every bag."""
         is_drawn = self.has_weight.copy()
@@ -88,7 +110,7 @@ class OutOfBag:
 
     def bias(self, y: np.ndarray, is_lost: np.ndarray | None = None) -> str | None:
         """Say why the rows that are in every bag bias the estimate, or None if they do not."""
-        if (weight := self.bags.weight) is None:
+        if (weight := self.bags.weight) is None or self.bags.groups is not None:
             return None
         used = self.has_weight
         is_lost = (self.always_drawn() if is_lost is None else is_lost)[used]
@@ -114,16 +136,26 @@ def _loses_heavy_class(codes: np.ndarray, is_lost: np.ndarray, weight: np.ndarra
     return bool((is_heavy & (2 * np.bincount(codes, is_lost) > sizes)).any())
 
 
+def check_scorer_name(scoring: Any, parameter: str) -> None:
+    """Refuse a name that scikit-learn has no scorer for."""
+    if isinstance(scoring, str) and scoring not in get_scorer_names():
+        raise ValueError(
+            f"{parameter}={scoring!r} is not the name of a scorer. "
+            "sklearn.metrics.get_scorer_names() lists those."
+        )
+
+
 def reset_out_of_bag(ensemble: Any) -> None:
     """Start a fit that adds members: check the request, and drop the earlier estimates."""
+    check_scorer_name(ensemble.oob_score, "oob_score")
     if ensemble.oob_score and not ensemble.bootstrap:
         raise ValueError(_NEEDS_BOOTSTRAP)
     for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
         vars(ensemble).pop(name, None)
 
 
-def out_of_bag_attributes(ensemble: Any, data: Any, y: np.ndarray) -> dict[str, Any]:
-    """Return `oob_score_` and the out-of-bag predictions of a fitted ensemble."""
+def out_of_bag_attributes(ensemble: Any, X: Any, data: Any, y: np.ndarray) -> dict[str, Any]:
+    """Return `oob_score_` and the out-of-bag predictions. `data` is X as the model reads it."""
     out_of_bag, attributes = OutOfBag(ensemble), dict[str, Any]()
     average = out_of_bag.average(data)
     if is_classifier(ensemble):
@@ -146,8 +178,12 @@ def out_of_bag_attributes(ensemble: Any, data: Any, y: np.ndarray) -> dict[str, 
             "every bag have NaN predictions and are left out of oob_score_.",
             stacklevel=2,
         )
-    scored, score = out_of_bag.has_weight & ~is_lost, np.nan
-    if scored.any() and not bias:
-        metric = ensemble.oob_score if callable(ensemble.oob_score) else metric
-        score = metric(squeeze_outputs(y[scored]), squeeze_outputs(predicted[scored]))
+    rows, scoring = np.flatnonzero(out_of_bag.has_weight & ~is_lost), ensemble.oob_score
+    if bias or not len(rows):
+        score = np.nan
+    elif isinstance(scoring, str) or hasattr(scoring, "set_score_request"):  # from `make_scorer`
+        score = out_of_bag.scorer(scoring, X, y, rows)(average[rows])
+    else:
+        metric = scoring if callable(scoring) else metric
+        score = metric(squeeze_outputs(y[rows]), squeeze_outputs(predicted[rows]))
     return attributes | {"oob_score_": score}

@@ -7,7 +7,7 @@ import numpy as np
 
 from skensemble._engine import ForestPlan
 from skensemble._input.targets import class_weights
-from skensemble.ensemble._bagged.sampling import bag_size, record_bags
+from skensemble.ensemble._bagged.sampling import bag_size, groups_to_draw, record_bags
 from skensemble.ensemble._members import tree_parameters
 from skensemble.tree._rules import make_rules, make_target
 
@@ -37,12 +37,22 @@ def describe_forest(forest: Any, classes: list[np.ndarray] | None, n_outputs: in
 
 
 def plan_forest(
-    forest: Any, classes: Any, y: np.ndarray, weight: np.ndarray | None, seeds: list[int]
+    forest: Any,
+    classes: Any,
+    y: np.ndarray,
+    weight: np.ndarray | None,
+    seeds: list[int],
+    groups: Any = None,
 ) -> ForestPlan:
     """Plan a tree for each seed. The forest is described, and `weight` has its class weights."""
     target = make_target(forest.criterion, y, classes, weight)
-    size = bag_size(forest.max_samples, len(y), weight) if forest.bootstrap else None
-    bags = record_bags(seeds, y, size, forest.bootstrap, weight, like_sklearn=True)
+    size, groups = None, groups_to_draw(groups, len(y), weight)
+    if forest.bootstrap:
+        size = bag_size(forest.max_samples, len(y), weight, groups)
+    else:
+        groups = None
+    # Other libraries cannot redraw bags of groups, so those have no need of scikit-learn's stream.
+    bags = record_bags(seeds, y, size, forest.bootstrap, weight, groups, groups is None)
     factors = partial(class_weights, "balanced", classes, y) if balances_each_bag(forest) else None
     rules = make_rules(forest, forest.schema_, target, weight)
     return ForestPlan(target, rules, bags, forest.estimator_.splitter, factors)

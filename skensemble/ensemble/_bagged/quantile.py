@@ -1,5 +1,6 @@
 """Quantile regression forests (Meinshausen, 2006)."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -17,7 +18,9 @@ from skensemble._estimator.parameters import (
 )
 from skensemble._input.targets import read_target
 from skensemble.ensemble._bagged.forest_base import ForestRegressor
+from skensemble.ensemble._bagged.out_of_bag import OutOfBag
 from skensemble.ensemble._bagged.warm_start import joined
+from skensemble.ensemble._conformal import Calibration
 from skensemble.tree._classes import DecisionTreeRegressor
 
 # A row's weights are integers that add up to about this. Their sums are exact, so that a prediction
@@ -37,21 +40,18 @@ class QuantileTrees(TreeEnsemble):
     target_weights: Array | None
     target_leaves: Array  # (trees of the latest fit, targets)
     leaf_seeds: Array  # The seeds of those trees, by which they are found after an edit.
+    target_rows: Array | None = None  # Their positions in y. Models saved by 0.2 lack them.
 
     @cached_property
     def _leaf_weights(self) -> sparse.csr_array:
         """(all nodes, targets): how each leaf spreads its tree's weight."""
-        stored = dict(zip(self.leaf_seeds.tolist(), self.target_leaves, strict=True))
         trees, n_rows = self.trees, len(self.targets)
         weight = np.ones(n_rows) if self.target_weights is None else self.target_weights
         weight = np.maximum(weight / weight.max(), np.finfo(float).tiny)
         index = np.int32 if n_rows * len(trees) < 2**31 else np.int64
         rows, shares = np.empty((len(trees), n_rows), index), np.empty((len(trees), n_rows), "i8")
         sizes = [np.zeros(1, np.intp)]
-        for position, (tree, seed) in enumerate(zip(trees, self.seeds, strict=True)):
-            if seed not in stored:
-                raise ValueError(f"estimators_[{position}] was not fitted by this forest.")
-            leaves = stored[seed]
+        for position, (tree, leaves) in enumerate(zip(trees, self._own_leaves(), strict=True)):
             rows[position] = order = leaves.argsort(kind="stable")
             share = weight / np.bincount(leaves, weight)[leaves]
             shares[position] = np.ceil(share[order] * (_TOTAL_WEIGHT // len(trees)))
@@ -59,20 +59,70 @@ class QuantileTrees(TreeEnsemble):
         starts = np.concatenate(sizes).cumsum().astype(index)
         return sparse.csr_array((shares.ravel(), rows.ravel(), starts), (len(starts) - 1, n_rows))
 
+    def _own_leaves(self) -> Iterator[Array]:
+        """Yield the targets' leaves in each of the present trees."""
+        stored = dict(zip(self.leaf_seeds.tolist(), self.target_leaves, strict=True))
+        for position, seed in enumerate(self.seeds):
+            if seed not in stored:
+                raise ValueError(f"estimators_[{position}] was not fitted by this forest.")
+            yield stored[seed]
+
     def quantiles(self, levels: Array, matrix: Matrix) -> Array:
         """Return (rows, levels): the least targets whose cumulative weights reach the levels."""
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
-        roots, weights = self.roots[:-1], self._leaf_weights
-        found = np.empty((matrix.shape[0], len(levels)))
-        for first in range(0, len(found), _BLOCK_ROWS):
+        return self._summaries(lambda spread: self.targets[_ranks(spread, levels)], matrix)
+
+    def bands(self, matrix: Matrix) -> Array:
+        """Return (rows, 2): the means of the lower and the upper half of the weighted targets."""
+        return self._summaries(partial(_half_means, self.targets), matrix)
+
+    def calibrate(self, masks: Iterator[Array], groups: Array | None) -> Calibration:
+        """Compare each target with its band from the trees whose `masks` call it out of bag."""
+        is_out = np.array([mask[self.target_rows] for mask in masks])
+        leaves, positions = np.array(list(self._own_leaves())), np.arange(len(self.targets))
+        group = positions if groups is None else groups[self.target_rows]
+        kept, bands = [], []
+        for first in range(0, len(positions), _BLOCK_ROWS):
             rows = slice(first, first + _BLOCK_ROWS)
-            leaves = self.leaves(matrix[rows]) + roots
-            sizes = (weights.indptr[leaves + 1] - weights.indptr[leaves]).sum(axis=1)
-            if not sizes.all():
-                raise ValueError("Some rows reach no leaf that holds a target of the latest fit.")
-            for part in chunks(np.minimum(sizes, weights.shape[1]), _BLOCK_WEIGHTS):
-                found[rows][part] = self.targets[_ranks(weights, leaves[part], levels)]
-        return found
+            for part, spread in self._spreads(leaves[:, rows].T, is_out[:, rows].T):
+                # Leaves hold out-of-bag targets too, and no row may see its own or its group's.
+                own = positions[rows][part]
+                spread.data *= group[spread.indices] != group[own].repeat(np.diff(spread.indptr))
+                spread.eliminate_zeros()
+                has_band = np.flatnonzero(np.diff(spread.indptr))
+                kept.append(own[has_band])
+                bands.append(_half_means(self.targets, spread[has_band]))
+        if not len(used := np.concatenate(kept)):
+            raise ValueError("No row is out of bag. Raise n_estimators or lower max_samples.")
+        low, high = np.concatenate(bands).T
+        weight = None if self.target_weights is None else self.target_weights[used]
+        return Calibration.of(self.targets[used], low, high, weight)
+
+    def _summaries(self, summarize: Callable[[sparse.csr_array], Array], matrix: Matrix) -> Array:
+        """Return what a function makes of the rows' weights on the targets."""
+        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        found = []
+        for first in range(0, matrix.shape[0], _BLOCK_ROWS):
+            leaves = self.leaves(matrix[first : first + _BLOCK_ROWS])
+            for _, spread in self._spreads(leaves, np.ones(leaves.shape, bool)):
+                if not np.diff(spread.indptr).all():
+                    raise ValueError(
+                        "Some rows reach no leaf that holds a target of the latest fit."
+                    )
+                found.append(summarize(spread))
+        return np.concatenate(found)
+
+    def _spreads(self, leaves: Array, is_used: Array) -> Iterator[tuple[slice, sparse.csr_array]]:
+        """Yield parts of the rows, each with the (rows, targets) weights of its used leaves."""
+        weights, nodes = self._leaf_weights, leaves + self.roots[:-1]
+        index = weights.indices.dtype  # Any other would make SciPy convert all of `weights`.
+        sizes = (weights.indptr[nodes + 1] - weights.indptr[nodes]).sum(axis=1, where=is_used)
+        for part in chunks(np.minimum(sizes, weights.shape[1]), _BLOCK_WEIGHTS):
+            used = nodes[part][is_used[part]].astype(index)
+            starts = np.append(0, is_used[part].sum(axis=1).cumsum()).astype(index)
+            shape = len(starts) - 1, weights.shape[0]
+            spread = sparse.csr_array((np.ones(len(used), np.int64), used, starts), shape) @ weights
+            spread.sort_indices()
+            yield part, spread
 
 
 @parameters(monotonic_cst=[None])
@@ -81,6 +131,7 @@ class QuantileForestRegressor(ForestRegressor):
 
     Each tree spreads an equal weight over the training rows in the leaf that a new row reaches.
     The quantiles are those of the training targets under these weights, so they never cross.
+    `predict_interval` gives intervals whose coverage is calibrated on the out-of-bag rows.
 
     `oob_score_` and `oob_prediction_` refer to the mean of the trees and not to the median.
 
@@ -125,9 +176,10 @@ class QuantileForestRegressor(ForestRegressor):
         sample weights as chances. Otherwise each tree gets all rows, with their
         weights.
 
-    oob_score : bool or callable, default=False
+    oob_score : bool or str or callable, default=False
         Whether to score each training row with the members that did not draw it. A
-        function `metric(y_true, y_pred)` replaces accuracy or R².
+        scorer, its name such as "roc_auc", or a function `metric(y_true, y_pred)`
+        replaces accuracy or R².
 
     n_jobs : int or None, default=None
         The number of joblib workers; -1 means one for each core. None means one, or
@@ -151,7 +203,8 @@ class QuantileForestRegressor(ForestRegressor):
     max_samples : int >= 1 or float > 0.0 or None, default=None
         How many rows are drawn for each member. A float is a share of the sum of the
         sample weights, or of the number of rows with positive weight if that is larger.
-        None draws as many as there are rows.
+        None draws as many as there are rows. If `fit` is given `groups`, this counts
+        groups instead.
 
     monotonic_cst : None, default=None
         Not available: the trees' constraints do not bind quantiles.
@@ -206,9 +259,9 @@ class QuantileForestRegressor(ForestRegressor):
         trees.
 
     oob_score_ : float
-        With `oob_score`, the score of the out-of-bag predictions: accuracy for classes
-        and R² for values. It is NaN if weights keep enough rows in every bag to bias
-        it.
+        With `oob_score`, the score of the out-of-bag predictions: by default accuracy
+        for classes and R² for values. It is NaN if weights keep enough rows in every
+        bag to bias it.
 
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         With `oob_score`, the out-of-bag predictions; NaN for rows that are in every
@@ -230,8 +283,10 @@ class QuantileForestRegressor(ForestRegressor):
     >>> from skensemble.ensemble import QuantileForestRegressor
     >>> X, y = load_diabetes(return_X_y=True)
     >>> forest = QuantileForestRegressor(random_state=0).fit(X[:300], y[:300])
-    >>> low, high = forest.predict(X[300:], quantiles=[0.05, 0.95]).T
-    >>> bool(((low <= y[300:]) & (y[300:] <= high)).mean() > 0.8)
+    >>> forest.predict(X[300:], quantiles=[0.25, 0.5, 0.75]).shape
+    (142, 3)
+    >>> low, high = forest.predict_interval(X[300:], coverage=0.9).T
+    >>> bool(((low <= y[300:]) & (y[300:] <= high)).mean() > 0.85)
     True
     """
 
@@ -264,11 +319,53 @@ class QuantileForestRegressor(ForestRegressor):
         ndarray of shape (n_samples, n_quantiles), or (n_samples,) for a single float
             The smallest training target at which the cumulative weight reaches each level.
         """
+        if self._knows(X):
+            return super().predict(X)
         model, levels = self.model_, _read_levels(quantiles)
         found = row_mapper(self, model)(
             partial(model.quantiles, levels.ravel()), read_rows(self, X)
         )
         return found if levels.ndim else found[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """Predict intervals that hold a given share of new targets.
+
+        They are calibrated on the out-of-bag rows, at the first call. That assumes that new rows
+        are exchangeable with the training rows, which a time series is not.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        coverage : float in (0.0, 1.0), default=0.9
+            The share of new targets that their intervals should hold. After a weighted fit it
+            is a share of the weight.
+
+        Returns
+        -------
+        intervals : ndarray of shape (n_samples, 2)
+            The lower and the upper end for each row.
+
+        See Also
+        --------
+        predict : Quantiles, which are not calibrated.
+        """
+        model = self.model_
+        if (known := vars(self).get("_cache_calibration")) is None or known[0] is not model:
+            known = self._cache_calibration = model, self._calibrate(model)
+        low, high = row_mapper(self, model)(model.bands, read_rows(self, X)).T
+        return known[1].intervals(low, high, coverage)
+
+    def _calibrate(self, model: QuantileTrees) -> Calibration:
+        if model.target_rows is None:
+            raise ValueError(
+                "This forest was saved by a release that did not note which of its targets are "
+                "out of bag. Fit it again to get intervals."
+            )
+        out_of_bag = OutOfBag(self)
+        if bias := out_of_bag.bias(model.targets):
+            raise ValueError(bias)
+        return model.calibrate(out_of_bag.masks(), out_of_bag.bags.groups)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -294,21 +391,34 @@ def _with_targets(
         target_weights=None if weight is None else weight[rows],
         target_leaves=leaves,
         leaf_seeds=np.array(forest.seeds),
+        target_rows=rows.astype(narrowest(len(y))),
     )
 
 
-def _ranks(weights: sparse.csr_array, leaves: Array, levels: Array) -> Array:
+def _ranks(spread: sparse.csr_array, levels: Array) -> Array:
     """Return (rows, levels): the positions of the quantiles among the sorted targets."""
-    index = weights.indices.dtype  # Any other would make SciPy convert all of `weights`.
-    starts = np.arange(0, leaves.size + 1, leaves.shape[1], dtype=index)
-    parts = np.ones(leaves.size, np.int64), leaves.ravel().astype(index), starts
-    spread = sparse.csr_array(parts, (len(leaves), weights.shape[0])) @ weights
-    spread.sort_indices()
     cumulative = spread.data.cumsum()
     ends = cumulative[spread.indptr[1:] - 1, None]
     totals = np.diff(ends, axis=0, prepend=0)
     needed = (totals * np.where(levels < 1, levels * (1 - _SLACK), 1)).astype(np.int64)
     return spread.indices[cumulative.searchsorted(ends - totals + np.maximum(needed, 1))]
+
+
+def _half_means(targets: Array, spread: sparse.csr_array) -> Array:
+    """Return (rows, 2): the means of the lower and the upper half of each row's weight.
+
+    Unlike quantiles they seldom equal a target, so that counts and capped values do not tie at
+    the end of an interval and inflate its coverage. They are also less noisy.
+    """
+    starts, sizes, weight = spread.indptr[:-1], np.diff(spread.indptr), spread.data
+    before = weight.cumsum() - weight
+    half = (np.add.reduceat(weight, starts) / 2).repeat(sizes)
+    lower = np.clip(half - (before - before[starts].repeat(sizes)), 0, weight)
+    # Measured from the least target, equal targets have exactly their own value as a mean.
+    least = targets[spread.indices[starts]]
+    rise = targets[spread.indices] - least.repeat(sizes)
+    means = [np.add.reduceat(share / half * rise, starts) for share in (lower, weight - lower)]
+    return least[:, None] + np.column_stack(means)
 
 
 def _read_levels(quantiles: Any) -> Array:

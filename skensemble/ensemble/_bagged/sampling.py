@@ -10,6 +10,7 @@ import numpy as np
 from skensemble._engine import Model
 from skensemble._engine.core.bags import Bags, bags_by_member, count_rows, draw_features
 from skensemble._estimator.seeds import member_seeds
+from skensemble._input.targets import read_groups
 from skensemble.tree._rules import count_features
 
 # Past this, float64 no longer counts in ones.
@@ -34,20 +35,41 @@ def new_seeds(ensemble: Any, kept: Model | None) -> list[int]:
     return [seed for seed in seeds if seed not in used][: wanted - len(taken)]
 
 
-def bag_size(max_samples: Any, n_rows: int, weight: np.ndarray | None) -> int:
-    """Return the number of draws that a value of `max_samples` stands for."""
-    n_kept = count_rows(n_rows, weight)
+def groups_to_draw(groups: Any, n_rows: int, weight: np.ndarray | None) -> np.ndarray | None:
+    """Return the groups' codes, which are what they would be without the rows of zero weight."""
+    codes = read_groups(groups, n_rows)
+    if codes is not None and weight is not None:
+        order = np.argsort(weight == 0, kind="stable")
+        codes[order] = read_groups(codes[order], n_rows)
+    if codes is not None and count_units(n_rows, weight, codes) < 2:
+        raise ValueError("groups must have at least two labels among the rows of positive weight.")
+    return codes
+
+
+def count_units(n_rows: int, weight: np.ndarray | None, groups: np.ndarray | None) -> int:
+    """Return how many rows, or groups if there are any, a bag is drawn from."""
+    if groups is None:
+        return count_rows(n_rows, weight)
+    return int(np.count_nonzero(np.bincount(groups, weight)))
+
+
+def bag_size(
+    max_samples: Any, n_rows: int, weight: np.ndarray | None, groups: np.ndarray | None = None
+) -> int:
+    """Return the number of draws, of rows or of groups, that `max_samples` stands for."""
+    n_kept = count_units(n_rows, weight, groups)
     if max_samples is None:
         return n_kept
     if isinstance(max_samples, Integral):
         return int(max_samples)
     with np.errstate(over="ignore"):
-        total = n_kept if weight is None else max(n_kept, float(weight.sum()))
+        total = n_kept if weight is None or groups is not None else max(n_kept, float(weight.sum()))
     size = max(1, int(min(max_samples * total, _LARGEST_BAG)))
     if size < min(n_kept, max(10, n_kept ** (1 / 3))):
+        units = "rows" if groups is None else "groups"
         warnings.warn(
-            f"Using the fractional value max_samples={max_samples} on {total:g} rows results in a "
-            f"low number ({size}) of bootstrap samples. Pass an integer if that is intended.",
+            f"Using the fractional value max_samples={max_samples} on {total:g} {units} results in "
+            f"a low number ({size}) of bootstrap samples. Pass an integer if that is intended.",
             stacklevel=2,
         )
     return size
@@ -59,11 +81,13 @@ def record_bags(
     size: int | None,
     replace: bool,
     weight: np.ndarray | None,
+    groups: np.ndarray | None = None,
     like_sklearn: bool = False,
 ) -> Bags:
     """Return the bags of a fit on `y`, with a copy of the weights, which may be the caller's."""
     weight = None if weight is None else weight.copy()
-    return Bags(np.array(seeds, np.int64), len(y), size, replace, weight, checksum(y), like_sklearn)
+    own_seeds = np.array(seeds, np.int64)
+    return Bags(own_seeds, len(y), size, replace, weight, checksum(y), like_sklearn, groups)
 
 
 def checksum(y: np.ndarray) -> int:

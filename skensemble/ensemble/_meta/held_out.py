@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from skensemble._compat import check_method_params
 from skensemble._estimator.base import read_rows
@@ -48,6 +49,7 @@ class Data(NamedTuple):
     X: Any
     y: np.ndarray
     classes: Classes | None
+    groups: Any
 
 
 class Piece(NamedTuple):
@@ -156,12 +158,15 @@ def _fit(data: Data, job: tuple[Member, Fold | None]) -> tuple[Any, Piece | None
     if fold is not None:
         return None, _fold_piece(member, data, *fold)
     model = clone(member.estimator)
-    model.fit(data.X, data.y, **member.fit_params)
-    return model, _out_of_bag_piece(model, member.method, data) if member.out_of_bag else None
+    params = member.fit_params
+    if member.out_of_bag and data.groups is not None and has_fit_parameter(model, "groups"):
+        params = {**params, "groups": data.groups}
+    model.fit(data.X, data.y, **params)
+    return model, _out_of_bag_piece(model, member, data) if member.out_of_bag else None
 
 
 def _fold_piece(member: Member, data: Data, train: np.ndarray, test: np.ndarray) -> Piece:
-    X, y, classes = data
+    X, y, classes, _ = data
     # The columns of a precomputed kernel stand for training rows.
     columns = train if get_tags(member.estimator).input_tags.pairwise else None
     model, target, present = restrict_classes(clone(member.estimator), y[train], classes)
@@ -175,9 +180,11 @@ def _fold_piece(member: Member, data: Data, train: np.ndarray, test: np.ndarray)
     return Piece(test, as_columns(output, model, member.method, classes), lacks_class=True)
 
 
-def _out_of_bag_piece(model: Any, method: str, data: Data) -> Piece | None:
-    """None if the rows that are in every bag are not a fair sample, as under heavy weights."""
-    out_of_bag = OutOfBag(model)
+def _out_of_bag_piece(model: Any, member: Member, data: Data) -> Piece | None:
+    """None if the bags part groups, or if the rows that are in every bag are no fair sample."""
+    out_of_bag, method = OutOfBag(model), member.method
+    if data.groups is not None and out_of_bag.bags.groups is None:
+        return None
     if out_of_bag.bias(out_of_bag.read_target(data.y)) is not None:
         return None
     average = out_of_bag.average(read_rows(model, data.X))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin, clone
+from sklearn.model_selection import GroupKFold
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -73,7 +74,7 @@ class BaseStacking(NamedMembers):
             The target. A classifier also takes a multilabel indicator matrix.
         **fit_params
             `sample_weight`, which the members and the final estimator must then take, and `groups`
-            for the folds. With metadata routing, whatever the members and `cv` request.
+            for the folds and bags. With metadata routing, whatever the members and `cv` request.
 
         Returns
         -------
@@ -83,12 +84,8 @@ class BaseStacking(NamedMembers):
         self._check_unrouted(fit_params, allowed={"sample_weight", "groups"})
         members = self._checked_members(any_kind=isinstance(self, ClassifierMixin))
         self._check_kind(self._unfitted_final, "'final_estimator' parameter")
-        if self._cv_is("oob") and fit_params.get("groups") is not None:
-            raise ValueError(
-                'cv="oob" cannot be used with groups: an out-of-bag row is predicted by trees that '
-                "saw the rest of its group. Use a group splitter such as GroupKFold."
-            )
-        data = Data(X, self._read_target(y, num_samples(X)), self._classes())
+        y = self._read_target(y, num_samples(X))
+        data = Data(X, y, self._classes(), fit_params.get("groups"))
         routed = self._route_fit(fit_params)
         self.final_estimator_: Any = self._clone(self._unfitted_final)
         final_params = self._final_fit_params(fit_params)
@@ -151,7 +148,8 @@ class BaseStacking(NamedMembers):
             The routes, for scikit-learn to follow.
         """
         router = super().get_metadata_routing()
-        router.add(cv=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        cv = GroupKFold() if self._cv_is("oob") else self.cv  # This one requests the groups.
+        router.add(cv=cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
         return router.add(
             final_estimator_=getattr(self, "final_estimator_", self.final_estimator),
             method_mapping=MethodMapping().add(caller="predict", callee="predict"),
@@ -215,7 +213,7 @@ class BaseStacking(NamedMembers):
     def _fit_final(
         self, data: Data, rows: np.ndarray, predictions: list[np.ndarray], params: dict[str, Any]
     ) -> None:
-        X, y, classes = data
+        X, y, classes, _ = data
         widths, was_frame = tuple(columns.shape[1] for columns in predictions), is_frame(X)
         if len(rows) < len(y):
             params = check_method_params(X, params, rows)

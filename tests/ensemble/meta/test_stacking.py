@@ -278,13 +278,6 @@ def test_biased_out_of_bag_predictions_give_way_to_folds():
     assert_allclose(stack.final_estimator_.X_, expected)
 
 
-@pytest.mark.parametrize("routing", [False, True])
-def test_out_of_bag_refuses_groups(routing):
-    stack = StackingRegressor([("a", RandomForestRegressor())], cv="oob")
-    with config_context(enable_metadata_routing=routing), pytest.raises(ValueError, match="groups"):
-        stack.fit(X, VALUES, groups=GROUPS)
-
-
 @pytest.mark.parametrize("method", ["predict_proba", "predict"])
 def test_prefit_members_are_used_as_they_are(method):
     member = GaussianNB().fit(X[:60], LABELS[:60])
