@@ -118,6 +118,9 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
         boolean mask. "from_dtype" takes the categorical and text columns of a data
         frame, and None takes no column.
 
+    keep_best : bool, default=False
+        Whether to drop the rounds after `best_iteration_`. It needs early stopping.
+
     Attributes
     ----------
     model_ : object
@@ -141,17 +144,26 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    n_trees_per_iteration_ : int
-        The number of classes if there are three or more, and otherwise one.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+
+    n_classes_ : int
+        The number of classes.
+
+    estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
+        The trees. Their values do not include the learning rate.
 
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the gain of all splits.
 
+    oob_score_ : float
+        The last of `oob_scores_`.
+
     max_features_ : int
         The count that `max_features` came to.
 
-    estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
-        The trees. Their values do not include the learning rate.
+    n_trees_per_iteration_ : int
+        The number of classes if there are three or more, and otherwise one.
 
     n_estimators_ : int
         The number of rounds that ran.
@@ -172,15 +184,6 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
 
     oob_improvement_ : ndarray of shape (n_estimators_,)
         How far each of `oob_scores_` lies below the one before.
-
-    oob_score_ : float
-        The last of `oob_scores_`.
-
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-
-    n_classes_ : int
-        The number of classes.
 
     Examples
     --------
@@ -220,13 +223,44 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
         rows = np.zeros((self.n_classes_, self.schema_.n_features))
         return DummyClassifier().fit(rows, np.arange(self.n_classes_, dtype=float), totals)
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithm of `predict_proba`."""
-        return logarithm(self.predict_proba(X))
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """Return the logarithm of `predict_proba`.
 
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield the raw scores after each round, with shape (n_samples, n_trees_per_iteration_)."""
-        yield from self._staged_scores(X)
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to predict.
+
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes)
+            The logarithm of the probability of each of `classes_`.
+        """
+        given = {} if offset is None else {"offset": offset}  # A subclass may know of no offset.
+        return logarithm(self.predict_proba(X, **given))
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield the raw scores after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to predict.
+
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Yields
+        ------
+        scores : ndarray of shape (n_samples, n_trees_per_iteration_)
+            The scores of the rounds so far.
+        """
+        yield from self._staged_scores(X, offset)
 
 
 @passes_for_stock
@@ -323,8 +357,12 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
         boolean mask. "from_dtype" takes the categorical and text columns of a data
         frame, and None takes no column.
 
+    keep_best : bool, default=False
+        Whether to drop the rounds after `best_iteration_`. It needs early stopping.
+
     alpha : float in (0.0, 1.0), default=0.9
-        For "quantile", the quantile to estimate. For "huber", the share of the rows
+        For "quantile", the quantile to estimate, or a rising list of them, for which
+        `predict` gives columns that never cross. For "huber", the share of the rows
         whose errors count as small.
 
     Attributes
@@ -350,17 +388,20 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
-    n_trees_per_iteration_ : int
-        The number of classes if there are three or more, and otherwise one.
+    estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
+        The trees. Their values do not include the learning rate.
 
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the gain of all splits.
 
+    oob_score_ : float
+        The last of `oob_scores_`.
+
     max_features_ : int
         The count that `max_features` came to.
 
-    estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
-        The trees. Their values do not include the learning rate.
+    n_trees_per_iteration_ : int
+        The number of classes if there are three or more, and otherwise one.
 
     n_estimators_ : int
         The number of rounds that ran.
@@ -381,9 +422,6 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
 
     oob_improvement_ : ndarray of shape (n_estimators_,)
         How far each of `oob_scores_` lies below the one before.
-
-    oob_score_ : float
-        The last of `oob_scores_`.
 
     Examples
     --------

@@ -215,7 +215,7 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
         scores, model = super()._scores(X, offset), self.model_
         return scores + init_scores(self, model.loss, X) if model.start is None else scores
 
-    def _staged_scores(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+    def _staged_scores(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         stages, model = super()._staged_scores(X, offset), self.model_
         return (
             map(init_scores(self, model.loss, X).__add__, stages) if model.start is None else stages

@@ -167,13 +167,13 @@ def test_early_stopping_ignores_the_unit_unless_tol_is_given(model):
 
 def test_hold_out_is_stratified():
     labels = np.repeat([0, 1, 2, 3], [700, 297, 2, 1])
-    held, weight = hold_out(1000, None, labels, 0.1, seed=0)
+    held, weight = hold_out(1000, None, labels, None, 0.1, seed=0)
     assert np.bincount(labels[held], minlength=4).tolist() == [70, 30, 0, 0]
     assert_array_equal(np.flatnonzero(weight == 0), held)
-    held, _ = hold_out(1000, None, labels, 0.99, seed=0)
+    held, _ = hold_out(1000, None, labels, None, 0.99, seed=0)
     assert set(np.delete(labels, held)) == {0, 1, 2, 3}
     with pytest.raises(ValueError, match="none to train on"):
-        hold_out(10, None, None, 10, seed=0)
+        hold_out(10, None, None, None, 10, seed=0)
 
 
 @each(GRADIENT)

@@ -65,6 +65,7 @@ def test_a_model_goes_on_from_the_scores_of_another(n_classes):
     second.fit(X, labels, offset=offset)
     expected = first.set_params(n_estimators=5).fit(X, labels).predict_proba(X)
     assert_allclose(second.predict_proba(X, offset=offset), expected)
+    assert_allclose(second.predict_log_proba(X, offset=offset), np.log(expected))
 
 
 def test_validation_rows_warm_starts_and_files(tmp_path):
@@ -100,6 +101,7 @@ def test_no_method_predicts_without_it(model):
         for method in (name, f"staged_{name}"):
             with pytest.raises(ValueError, match="needs offset="):
                 list(getattr(model, method)(X))
+            assert len(list(getattr(model, method)(X, offset=OFFSET))) in (1, 300)
     with pytest.raises(ValueError, match="needs an offset"):
         to_sklearn(model)
 
