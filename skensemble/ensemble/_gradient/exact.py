@@ -185,6 +185,10 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
     oob_improvement_ : ndarray of shape (n_estimators_,)
         How far each of `oob_scores_` lies below the one before.
 
+    best_iteration_ : int or None
+        The number of rounds at which early stopping saw its best score. None without
+        early stopping.
+
     Examples
     --------
     >>> from skensemble.ensemble import GradientBoostingClassifier
@@ -422,6 +426,10 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
 
     oob_improvement_ : ndarray of shape (n_estimators_,)
         How far each of `oob_scores_` lies below the one before.
+
+    best_iteration_ : int or None
+        The number of rounds at which early stopping saw its best score. None without
+        early stopping.
 
     Examples
     --------
