@@ -18,6 +18,7 @@ FEW_LEVELS = 16
 # the correlation that the root leads us to expect, since small nodes can prove little of their own.
 _STANDARD_ERRORS, _DOUBT, _PROOF = 3, 24, 14
 _ERRORS_AT_ROOT = 2  # taken off the correlation that a root hands down
+_LASTING = 0.1  # a correlation up to this is never used up
 # What leaving out its largest row takes off a level, in standard errors, if the rows are alike.
 _LEFT_OUT = 0.8
 
@@ -86,8 +87,9 @@ class Evidence:
         extreme = np.sqrt(2 * np.log(n_levels)) - _LEFT_OUT
         trust -= extreme.astype(trust.dtype).repeat(self._lengths)
         # All levels share in the correlation, the more so the more rows they have.
-        # Once a node varies no more than a single level does, the root's proof is used up.
-        expected = np.minimum(np.fmax(1 - record[1] / self._variance, 0), record[0])
+        # Once a node varies no more than a single level does, the root's proof is used up,
+        # but for a rest: splits on other columns lower the variance too.
+        expected = np.minimum(np.fmax(1 - record[1] / self._variance, _LASTING), record[0])
         margin = _STANDARD_ERRORS - _DOUBT / (n_levels - FEW_LEVELS) - _PROOF * expected
         shared = self._correlation(margin).repeat(self._lengths)
         shared *= self._rows / (self._others * shared + 1)
