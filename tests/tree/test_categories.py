@@ -6,7 +6,7 @@ import pytest
 
 from tests.catalog import each, make
 
-MODELS = ["DecisionTree", "RandomForest", "GradientBoosting", "HistGradientBoosting"]
+MODELS = ["DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting", "HistGradientBoosting"]
 
 
 def labels(name, signal):
@@ -127,3 +127,18 @@ def test_ids_earn_nothing_beyond_the_group_that_they_reveal(name, has_usual_leve
         return np.mean((model.predict(data[3000:]) - y[3000:]) ** 2)
 
     assert error(X) < 1.04 * error(X.drop(columns="level"))
+
+
+@pytest.mark.parametrize("n_levels", [17, 250])
+def test_extra_trees_learn_many_levels(n_levels):
+    rng, level = np.random.default_rng(0), np.arange(10 * n_levels) % n_levels
+    X = table(level, x=rng.normal(size=len(level)), z=rng.normal(size=len(level)))
+    y = rng.normal(size=n_levels)[level]
+    half = len(y) // 2
+    assert make("ExtraTreesRegressor").fit(X[:half], y[:half]).score(X[half:], y[half:]) > 0.9
+
+
+@each(["IsolationForest", "RandomTreesEmbedding"])
+def test_trees_without_a_target_split_many_levels(name):
+    model = make(name).fit(table(np.arange(400) % 100))
+    assert min(tree.get_n_leaves() for tree in model.estimators_) > 16

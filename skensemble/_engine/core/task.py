@@ -60,6 +60,7 @@ class Rules:
     ccp_alpha: float = 0.0
     monotonic: Array | None = None  # (features,): +1 where the prediction may only rise
     multiway: str | None = None  # the criterion, if each level of a category gets a child
+    is_supervised: bool = True  # if not, the target says nothing about a category's levels
     # Histogram boosting only:
     l1: float = 0.0
     l2: float = 0.0

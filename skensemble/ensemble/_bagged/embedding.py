@@ -1,5 +1,6 @@
 """An unsupervised, sparse code for each row: the leaves that it reaches in random trees."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -196,7 +197,9 @@ class RandomTreesEmbedding(TransformerMixin, MultiOutputMixin, BaseEnsemble):
             **tree_parameters(ExtraTreeRegressor, self), max_features=1
         )
         self.n_outputs_, target = 1, Target("squared_error", noise)
-        rules = make_rules(self.estimator_, self.schema_, target, weight)
+        rules = replace(
+            make_rules(self.estimator_, self.schema_, target, weight), is_supervised=False
+        )
         plan = ForestPlan(target, rules, record_bags(seeds, noise, None, False, weight), "random")
 
         kept = self._kept_model()

@@ -243,9 +243,8 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         self.estimator_ = ExtraTreeRegressor(max_features=1, max_depth=max_depth)
         weight = None if weight is None else weight.copy()
         bags = Bags(np.array(seeds, np.int64), n_rows, size, self.bootstrap, weight)
-        return ForestPlan(
-            target, make_rules(self.estimator_, self.schema_, target, None), bags, "random"
-        )
+        rules = make_rules(self.estimator_, self.schema_, target, None)
+        return ForestPlan(target, replace(rules, is_supervised=False), bags, "random")
 
     def _offset(self, model: IsolationTrees, matrix: Matrix, weight: np.ndarray | None) -> float:
         if isinstance(self.contamination, str):

@@ -44,7 +44,7 @@ class Search:
     def best_splits(self, frontier: Frontier, measures: Measures, index: Array) -> Splits | None:
         """Search the nodes `index` of the frontier. Not each of them need have a split."""
         n_nodes, features, encoded = len(frontier.sizes), self.features, self.encoded
-        if self._levels is None and encoded.any_categorical and not encoded.random:
+        if self._levels is None and encoded.any_categorical and self.rules.is_supervised:
             assert isinstance(encoded, RankedColumns)
             self._levels = LevelJudge(encoded, self.reader, measures, frontier)
         trust = self._levels.trust if self._levels else None

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from skensemble._engine.core import missing
-from skensemble._engine.core.categories import cut_credit, level_order_keys, lists_left
-from skensemble._engine.core.draws import draw
+from skensemble._engine.core.categories import FEW_LEVELS, cut_credit, level_order_keys, lists_left
+from skensemble._engine.core.draws import as_fraction, draw
 from skensemble._engine.core.segments import (
     Array,
     SegmentSorter,
@@ -106,34 +106,48 @@ def _search_drawn(block: Block, encoded: RankedColumns, runs: Runs) -> Iterator[
         yield Finalists(best, gather(runs.codes, last), high, is_left)
 
 
+def _draw_levels(
+    block: Block, runs: Runs, keys: Array | None, n_levels: Array
+) -> tuple[Array, Array]:
+    """Return keys that order each pair's levels, and how many levels lie beyond a random cut.
+
+    Few levels each toss a coin. Among many, that would hardly part the high from the low, so they
+    keep the order of their `keys`, and a threshold is drawn as it is for numbers.
+    """
+    bits = _random_bits(block, runs)
+    drawn = (draw(bits.repeat(runs.lengths), runs.codes) >> 33).view(np.int64)
+    if keys is not None:
+        least, most = (end.reduceat(keys, runs.starts) for end in (np.minimum, np.maximum))
+        threshold = least + ((most - least) * as_fraction(bits)).astype(np.int64)
+        keys = keys + (2**30 - 1 - threshold).repeat(runs.lengths)  # bit 30 tells the side
+        drawn = np.where((n_levels > FEW_LEVELS).repeat(runs.lengths), keys, drawn)
+    return drawn, np.add.reduceat(drawn >> 30, runs.starts).clip(1, runs.lengths - 1)
+
+
 def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> Iterator[Finalists]:
     """Order each pair's levels, with missing as one of them, and cut that order."""
+    judge, keys, credit = block.context.trust, None, None
+    trust = None if judge is None else judge(block, runs)
+    if trust is not None:
+        is_trusted = np.maximum.reduceat(trust, runs.starts) > 0
+        if not is_trusted.any():
+            return
+        trust, runs = trust[is_trusted.repeat(runs.lengths)], runs.select(is_trusted)
     missing_code = gather(encoded.scales.missing_code, _columns(block, runs))
-    credit = None
-    if encoded.random:
-        bits = _random_bits(block, runs)
-        keys = (draw(bits.repeat(runs.lengths), runs.codes) >> 33).view(np.int64)
-        runs = runs.take(slice(None), SegmentSorter(runs.lengths).order(keys))
-        a_pair = np.ones(len(bits), np.intp)
-        n_tails = np.add.reduceat(keys >> 30, runs.starts)  # a coin for each level
-        after = runs.lasts - n_tails.clip(1, runs.lengths - 1)
-    else:
-        assert block.context.trust is not None
-        trust = block.context.trust(block, runs)
-        if trust is not None:
-            is_trusted = np.maximum.reduceat(trust, runs.starts) > 0
-            if not is_trusted.any():
-                return
-            trust, missing_code = trust[is_trusted.repeat(runs.lengths)], missing_code[is_trusted]
-            runs = runs.select(is_trusted)
+    if trust is not None or not encoded.random:
         effect, share = level_effects(block, runs, trust)
         keys = level_order_keys(effect if trust is None else effect * trust)
-        order = SegmentSorter(runs.lengths).order(keys)
-        runs = runs.take(slice(None), order)
+    if encoded.random:
+        keys, n_beyond = _draw_levels(block, runs, keys, missing_code)
+        after, a_pair = runs.lasts - n_beyond, np.ones(len(n_beyond), np.intp)
+    else:
         after, a_pair = runs.all_cuts()
-        if trust is not None:
-            pull, share, trust = (gather(some, order) for some in (effect * share, share, trust))
-            credit = gather(cut_credit(pull, share, trust, runs.starts, runs.lengths), after)
+    assert keys is not None
+    order = SegmentSorter(runs.lengths).order(keys)
+    runs = runs.take(slice(None), order)
+    if trust is not None:
+        pull, share, trust = (gather(some, order) for some in (effect * share, share, trust))
+        credit = gather(cut_credit(pull, share, trust, runs.starts, runs.lengths), after)
     missing_at = np.full(len(runs.pairs), -1)
     if encoded.any_missing:
         place = (runs.codes == missing_code.repeat(runs.lengths)) * np.arange(1, len(keys) + 1)
