@@ -39,7 +39,9 @@ def mapie(X, y, X_new, seed):
     """LightGBM is fitted anew for each coverage, on its own two quantiles."""
     cut, found = len(y) * 4 // 5, []
     for coverage in COVERAGES:
-        member = LGBMRegressor(objective="quantile", random_state=seed, n_jobs=1, verbose=-1)
+        member = LGBMRegressor(
+            objective="quantile", alpha=0.5, random_state=seed, n_jobs=1, verbose=-1
+        )
         model = ConformalizedQuantileRegressor(member, confidence_level=coverage)
         model.fit(X[:cut], y[:cut]).conformalize(X[cut:], y[cut:])
         found.append(model.predict_interval(X_new)[1][:, :, 0])

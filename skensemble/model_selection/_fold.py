@@ -14,14 +14,9 @@ from sklearn.base import clone
 from skensemble._compat import check_method_params, private_name, safe_indexing
 from skensemble._engine.reuse import reusing
 from skensemble._estimator.base import with_known_output
-from skensemble.ensemble._bagged.out_of_bag import OutOfBag
+from skensemble.ensemble._bagged.out_of_bag import LeakError, OutOfBag, without_members
 from skensemble.model_selection._cuts import cut_estimator, outputs
-from skensemble.model_selection._out_of_bag import (
-    LeakError,
-    scored_rows,
-    withheld_model,
-    without_target,
-)
+from skensemble.model_selection._out_of_bag import scored_rows, without_target
 from skensemble.model_selection._plan import Group, Params, configured, last_step
 from skensemble.model_selection._scoring import ScoredRows
 from skensemble.model_selection._steps import SharedSteps, with_steps
@@ -174,7 +169,7 @@ class Fold:
                 earlier, X = self._steps.prepared(estimator, None, rows.X)
             for index in indices:
                 cut = cut_estimator(last, group.differences[index])
-                cut = with_known_output(cut, X, output[scored], model_=withheld_model)
+                cut = with_known_output(cut, X, output[scored], **without_members())
                 whole = with_steps(estimator, earlier, cut)
                 yield index, rows.score(problem.scorer, problem.scoring, whole, cut, X)
 

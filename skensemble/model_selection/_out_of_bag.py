@@ -1,15 +1,11 @@
 """What `cv="oob"` refuses: whatever would let a row's target into its own prediction, or bias."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from skensemble.ensemble._bagged.out_of_bag import OutOfBag
+from skensemble.ensemble._bagged.out_of_bag import LeakError, OutOfBag
 from skensemble.model_selection._plan import is_bagged, last_step
-
-
-class LeakError(ValueError):
-    """A refusal, which `error_score` does not turn into a score."""
 
 
 def check_estimator(estimator: Any, is_shared: bool) -> None:
@@ -42,11 +38,3 @@ def scored_rows(out_of_bag: OutOfBag, codes: np.ndarray, output: np.ndarray) -> 
     if is_lost.any() and (bias := out_of_bag.bias(codes, is_lost)):
         raise ValueError(f'cv="oob" cannot score {out_of_bag.ensemble!r}: {bias}')
     return np.flatnonzero(out_of_bag.has_weight & ~is_lost)
-
-
-def withheld_model() -> NoReturn:
-    """Stand in for the model of a candidate, most of whose members have seen each scored row."""
-    raise LeakError(
-        'cv="oob" would leak: the scorer asks for more than the predictions of the rows that it '
-        "is given. Cross-validate instead."
-    )

@@ -22,7 +22,7 @@ from skensemble._compat import (
 )
 from skensemble.model_selection._evaluate import evaluate
 from skensemble.model_selection._fold import Problem
-from skensemble.model_selection._plan import Params, configured
+from skensemble.model_selection._plan import Params, configured, last_step
 
 
 def _constraints(stock: Any) -> dict[str, Any]:
@@ -59,8 +59,8 @@ class _SharingSearch:
         scorer, metric = self._get_scorers()
         X, y = indexable(X, y)
         routed = self._get_routed_params_for_fit(check_method_params(X, params))
-        candidates, fit_params = self._candidates(), routed.estimator.fit
-        splits = _splits(self, X, y, routed.splitter.split)
+        candidates = self._candidates()
+        splits, fit_params = _splits(self, X, y, routed.splitter.split, routed.estimator.fit)
         problem = _problem(self, candidates, X, y, fit_params, scorer, routed.scorer.score)
         records = evaluate(self, problem, splits)
 
@@ -92,14 +92,17 @@ class _SharingSearch:
             self.feature_names_in_ = best.feature_names_in_
 
 
-def _splits(search: Any, X: Any, y: Any, params: Params) -> list[tuple[Any, Any]]:
-    """Return the training and test rows of each fold. Out of bag there are no test rows."""
+def _splits(
+    search: Any, X: Any, y: Any, params: Params, fit_params: Params
+) -> tuple[list[tuple[Any, Any]], Params]:
+    """Return the training and test rows of each fold, and the parameters of `fit`.
+
+    Out of bag there are no test rows, and it is the bags that must keep groups together.
+    """
     if isinstance(search.cv, str) and search.cv == "oob":
-        if params.get("groups") is not None:
-            raise ValueError(
-                'cv="oob" would leak: bags draw single rows, whatever their groups. Use GroupKFold.'
-            )
-        return [(np.arange(num_samples(X)), None)]
+        if (groups := params.get("groups")) is not None:
+            fit_params = {**fit_params, f"{last_step(search.estimator)[0]}groups": groups}
+        return [(np.arange(num_samples(X)), None)], fit_params
     cv = check_cv(search.cv, y, classifier=is_classifier(search.estimator))
     n_splits, splits = cv.get_n_splits(X, y, **params), list(cv.split(X, y, **params))
     if len(splits) != n_splits:
@@ -107,7 +110,7 @@ def _splits(search: Any, X: Any, y: Any, params: Params) -> list[tuple[Any, Any]
             "cv.split and cv.get_n_splits return inconsistent results. "
             f"Expected {n_splits} splits, got {len(splits)}."
         )
-    return splits
+    return splits, fit_params
 
 
 def _problem(search: Any, candidates: list[Params], *data: Any) -> Problem:
@@ -372,7 +375,8 @@ def validation_curve(
         routed = process_routing(search, "fit", **to_fit)
         to_fit, to_split = routed.estimator.fit, routed.splitter.split
         to_score = routed.scorer.score
-    candidates, splits = [{param_name: v} for v in param_range], _splits(search, X, y, to_split)
+    candidates = [{param_name: value} for value in param_range]
+    splits, to_fit = _splits(search, X, y, to_split, to_fit)
     problem = _problem(search, candidates, X, y, to_fit, search._get_scorers()[0], to_score)
     records = evaluate(search, problem, splits)
     train, test = (

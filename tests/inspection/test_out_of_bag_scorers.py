@@ -105,7 +105,7 @@ def test_a_scorer_gets_the_frame_and_cannot_predict_rows_in_the_bag():
 
     expected = forest.oob_score_ + X[:, 0].sum()
     assert oob_curve(forest, frame, values, scoring=scorer).score[-1] == pytest.approx(expected)
-    with pytest.raises(AttributeError, match="no model_"):
+    with pytest.raises(ValueError, match="would leak"):
         oob_curve(forest, frame, values, scoring=lambda model, X, y: model.score(X.copy(), y))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import FitFailedWarning
@@ -62,10 +63,23 @@ def test_what_has_no_honest_estimate_is_refused(model, message):
         GridSearchCV(model, {}, cv="oob").fit(X, y)
 
 
-def test_groups_heavy_rows_and_prying_scorers_are_refused():
+@pytest.mark.parametrize("routing", [False, True])
+def test_the_bags_keep_groups_together(routing):
+    groups, forest = np.arange(80) // 4, clone(FOREST).set_params(max_depth=2, oob_score=True)
+    with config_context(enable_metadata_routing=routing):
+        if routing:
+            with pytest.raises(TypeError, match="groups"):
+                GridSearchCV(FOREST, {}, cv="oob").fit(X, y, groups=groups)
+        last = clone(FOREST).set_fit_request(groups=True) if routing else FOREST
+        grid = {"randomforestregressor__max_depth": [2, None]}
+        search = GridSearchCV(make_pipeline(StandardScaler(), last), grid, cv="oob")
+        scores = search.fit(X, y, groups=groups).cv_results_["mean_test_score"]
+    forest.fit(StandardScaler().fit_transform(X), y, groups=groups)
+    assert scores[0] == pytest.approx(forest.oob_score_)
+
+
+def test_heavy_rows_and_prying_scorers_are_refused():
     search = GridSearchCV(FOREST, {}, cv="oob")
-    with pytest.raises(ValueError, match="leak.*groups"):
-        search.fit(X, y, groups=np.arange(80) // 2)
     with pytest.raises(ValueError, match="biased"):
         search.fit(X, y, sample_weight=np.where(np.arange(80) < 4, 100, 1))
     with pytest.raises(ValueError, match="leak: the scorer"):

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from itertools import tee
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -21,6 +21,23 @@ from skensemble.ensemble._bagged.sampling import checksum
 # of the rows. With equal weights they go missing at random, and the excess is zero.
 _MAX_EXCESS_WEIGHT = 0.05
 _NEEDS_BOOTSTRAP = "Out of bag estimation only available if bootstrap=True."
+
+
+class LeakError(ValueError):
+    """A refusal, which a search's `error_score` does not turn into a score."""
+
+
+def without_members() -> dict[str, Any]:
+    """Return the attributes that keep a scorer from asking members that have seen its rows."""
+
+    def refuse() -> NoReturn:
+        raise LeakError(
+            "An out-of-bag score would leak: the scorer asks for more than the predictions of the "
+            "rows that it is given. Cross-validate instead."
+        )
+
+    # With no member to have one, bagging offers no `decision_function`, which scorers prefer.
+    return {"model_": refuse, "estimators_": None, "estimator": None}
 
 
 class OutOfBag:
@@ -93,10 +110,8 @@ class OutOfBag:
         X = take(X, rows)
         is_coded = is_classifier(ensemble)
         y = labels_at(y[rows].T, ensemble.classes_) if is_coded else squeeze_outputs(y[rows])
-        # Without members, the scorer's copy has no way to answer from rows that they have seen.
-        no_members = dict.fromkeys(["model_", "estimators_", "estimator"])
         return lambda output: scorer(
-            with_known_output(ensemble, X, output, **no_members), X, y, **params
+            with_known_output(ensemble, X, output, **without_members()), X, y, **params
         )
 
     def always_drawn(self) -> np.ndarray:
