@@ -44,7 +44,7 @@ class ExactLearner:
         if is_small or not self._is_shallow:
             return self._grow_by_depth(y, weight, seeds)
         fits = []
-        for number, fit in enumerate(self._shallow.grow(y, weight)):
+        for number, fit in enumerate(self._shallow.grow(y, weight, seeds)):
             if fit is None:
                 own = slice(number, number + 1)
                 (fit,) = self._grow_by_depth(y[own], weight, seeds[own])

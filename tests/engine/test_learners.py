@@ -44,7 +44,7 @@ def test_cuts_inside_bins_are_found(seed, monkeypatch):
     learner = ExactLearner(X, np.zeros(4), rules)
     assert learner._shallow.sorted_bins is not None
     fresh = rng.normal(size=(200, 4)) * rng.choice([1, 1, 1, np.nan], (200, 4))
-    for own, fit in zip(y, learner._shallow.grow(y, weight), strict=True):
+    for own, fit in zip(y, learner._shallow.grow(y, weight, [0, 0]), strict=True):
         target = Target("squared_error", own[:, None])
         (tree,) = grow(encode(X, np.zeros(4)), target, [Sample(0, weight)], rules)
         assert tree.n_nodes == fit.tree.n_nodes
@@ -66,3 +66,17 @@ def test_a_cut_without_gain_prepares_the_next():
     ((tree, leaves),) = ExactLearner(X, np.zeros(2), Rules(max_depth=3)).grow(y[None], None, [0])
     assert tree.n_leaves == 4
     np.testing.assert_array_equal(tree.value[leaves, 0], y)
+
+
+@pytest.mark.parametrize("n_rows", [60, 3000])
+def test_copies_of_a_column_tie_as_they_do_in_deep_trees(n_rows, monkeypatch):
+    monkeypatch.setattr(exact, "_FEW_CELLS", 0)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n_rows, 1)).repeat(4, axis=1), rng.normal(size=(1, n_rows))
+    learner, used = ExactLearner(X, np.zeros(4), Rules(max_depth=3)), set()
+    for seed in range(6):
+        shallow = learner._shallow.grow(y, None, [seed])[0].tree
+        deep = learner._grow_by_depth(y, None, [seed])[0].tree
+        np.testing.assert_allclose(shallow.importances(4), deep.importances(4))
+        used |= set(shallow.feature[~shallow.is_leaf])
+    assert len(used) == 4

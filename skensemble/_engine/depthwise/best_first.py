@@ -6,19 +6,11 @@ enough known ones outrank. The few left over are sorted out at the end.
 """
 
 import heapq
-from typing import TypeVar
 
 import numpy as np
 
 from skensemble._engine.core.segments import Array, gather, ranges
-
-_Gain = TypeVar("_Gain", float, Array)
-
-
-def rounded(gain: _Gain) -> _Gain:
-    """Round gains to 26 bits (Veltkamp's split), so that equal ones stay tied in any unit."""
-    scaled = gain * (2.0**27 + 1)
-    return scaled - (scaled - gain)
+from skensemble._engine.core.ties import rounded
 
 
 class Standings:

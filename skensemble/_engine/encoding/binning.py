@@ -20,6 +20,7 @@ from skensemble._engine.core.segments import (
     starts_of,
 )
 from skensemble._engine.core.task import Matrix
+from skensemble._engine.core.threads import Threads, stretches
 from skensemble._engine.encoding.columns import encode_sparse
 from skensemble._engine.encoding.ranking import column_groups, rank_group
 from skensemble._engine.encoding.scales import Scales, between
@@ -39,6 +40,7 @@ class Cells:
     n_numeric: int  # columns
     # (cells,) the threshold that follows a numeric bin, or a categorical bin's level. NaN: missing.
     edge: Array
+    entries_a_row: float  # about how many columns of a row hold another than their usual value
 
     def __post_init__(self) -> None:
         self.first = starts_of(self.width)
@@ -50,14 +52,14 @@ class Binner:
 
     def __init__(self, is_categorical: Array, max_bins: int, min_rows: int) -> None:
         self.is_categorical, self._max_bins, self._min_rows = is_categorical, max_bins, min_rows
-        self._parts: list[tuple[Array, ...]] = []
-        self._n_columns = 0
+        self._parts: dict[int, tuple[Array, ...]] = {}  # by first column: threads add in any order
 
-    def add(self, scales: Scales, has_missing: Array, mass: Array, rows: Array) -> Array:
-        """Return the bin of each element of `scales.values`."""
+    def add(
+        self, first: int, scales: Scales, has_missing: Array, mass: Array, rows: Array
+    ) -> Array:
+        """Bin the columns from `first` on. Return the bin of each element of `scales.values`."""
         n_columns, sizes = len(scales.first), scales.missing_code + 1
-        is_categorical = self.is_categorical[self._n_columns : self._n_columns + n_columns]
-        self._n_columns += n_columns
+        is_categorical = self.is_categorical[first : first + n_columns]
         missing = scales.first + scales.missing_code
         is_present = rows > 0
         is_present[missing] = False
@@ -92,10 +94,11 @@ class Binner:
         edges = np.full((n_bins + has_missing).sum(), np.nan)
         edges[ranges(starts_of(n_bins + has_missing), n_bins)] = edge
         most_rows = np.maximum.reduceat(rows, scales.first)
-        can_split = np.add.reduceat(rows, scales.first) - most_rows >= self._min_rows
+        n_rows = np.add.reduceat(rows, scales.first)
+        can_split, unusual = n_rows - most_rows >= self._min_rows, 1 - most_rows / n_rows
         can_split &= n_bins > 0
-        facts = n_bins + has_missing, has_missing, n_bins < n_present, scales.resolution
-        self._parts.append((can_split, edges, *facts))
+        facts = n_bins + has_missing, has_missing, n_bins < n_present, scales.resolution, unusual
+        self._parts[first] = can_split, edges, *facts
         return bins.astype(narrowest(int(n_bins.max())))
 
     def _closes_bin(self, mass: Array, n_present: Array, is_categorical: Array) -> Array:
@@ -111,14 +114,17 @@ class Binner:
         return flatnonzero(closes)
 
     def cells(self) -> Cells:
-        can_split, edges, *facts = map(np.concatenate, zip(*self._parts, strict=True))
+        parts = (self._parts[first] for first in sorted(self._parts))
+        can_split, edges, *facts = map(np.concatenate, zip(*parts, strict=True))
         numeric = flatnonzero(can_split & ~self.is_categorical)
         by_level = flatnonzero(can_split & self.is_categorical)
         n_levels = np.maximum(facts[0] - facts[1], FEW_LEVELS)[by_level]
         kept = np.concatenate([numeric, by_level[n_levels.argsort(kind="stable")]])
-        width, has_missing, is_merged, resolution = (fact[kept] for fact in facts)
+        width, has_missing, is_merged, resolution, unusual = (fact[kept] for fact in facts)
         edge = edges[ranges(starts_of(facts[0])[kept], width)]
-        return Cells(kept, width, has_missing, is_merged, resolution, len(numeric), edge)
+        return Cells(
+            kept, width, has_missing, is_merged, resolution, len(numeric), edge, unusual.sum()
+        )
 
 
 def _capped(weight: Array, n_bins: int) -> Array:
@@ -132,22 +138,48 @@ def _capped(weight: Array, n_bins: int) -> Array:
     return np.minimum(weight, a_bin[fits.argmax()])
 
 
-def bin_dense(X: Array, binner: Binner, weight: Array | None) -> tuple[Cells, Array]:
+def bin_dense(
+    X: Array, binner: Binner, weight: Array | None, threads: Threads
+) -> tuple[Cells, Array]:
     """Return the cells, and the (columns, rows) bins."""
     weight = None if weight is None else weight / weight.max()
-    parts = []
-    for _, columns in column_groups(X):
-        codes, scales, has_missing = rank_group(_finite(columns))
-        places = (codes + scales.first[:, None]).ravel()
-        weights = None if weight is None else np.tile(weight, len(codes))
-        bins = binner.add(scales, has_missing, *_tally(places, weights, len(scales.values)))
-        parts.append(gather(bins, places).reshape(codes.shape))
+
+    def bin_stretch(features: slice) -> list[Array]:
+        by_column: list[Array] = []
+        for group, columns in column_groups(X[:, features]):
+            codes, scales, has_missing = rank_group(_finite(columns))
+            places = (codes + scales.first[:, None]).ravel()
+            weights = None if weight is None else np.tile(weight, len(codes))
+            tally = _tally(places, weights, len(scales.values))
+            bins = binner.add(features.start + group.start, scales, has_missing, *tally)
+            by_column += list(gather(bins, places).reshape(codes.shape))
+        return by_column
+
+    parts = threads.map(bin_stretch, stretches(X.shape[1], threads.count))
     cells = binner.cells()
     by_column = [column for part in parts for column in part]
     kept = np.empty((len(cells.feature), len(X)), narrowest(int(cells.width.max(initial=1)) - 1))
     for column, feature in zip(kept, cells.feature, strict=True):
         column[:] = by_column[feature]
     return cells, kept
+
+
+def bin_by(cells: Cells, X: Array) -> Array:
+    """Return the (columns, rows) bins of dense rows, given cells that were made from other rows.
+
+    Missing values and new levels need a cell, for which one such row of zero weight is enough.
+    """
+    bins = np.empty((len(cells.feature), len(X)), narrowest(int(cells.width.max(initial=1)) - 1))
+    for column, feature in enumerate(cells.feature):
+        n_bins = cells.width[column] - cells.has_missing[column]
+        edges, values = cells.edge[cells.first[column] :][:n_bins], _finite(X[:, feature])
+        found = edges.searchsorted(values)  # NaN comes after all edges
+        if column >= cells.n_numeric:
+            found[edges.take(found, mode="clip") != values] = n_bins
+        if found.max(initial=0) >= cells.width[column]:
+            raise ValueError(f"Feature {feature} has missing values or levels that have no bin.")
+        bins[column] = found
+    return bins
 
 
 def _finite(values: Array) -> Array:
@@ -179,7 +211,7 @@ def bin_sparse(
     left_over = (n_rows if weight is None else weight.sum()) - np.add.reduceat(mass, scales.first)
     mass[zeros] += np.maximum(left_over, 0) * (n_zeros > 0)
     rows[zeros] += n_zeros
-    bins = binner.add(scales, encoded.has_missing, mass, rows)
+    bins = binner.add(0, scales, encoded.has_missing, mass, rows)
     cells = binner.cells()
     binned = sparse.csc_array((bins[places], lines.indices, lines.indptr), shape=X.shape)
     return cells, binned[:, cells.feature], bins[zeros][cells.feature]

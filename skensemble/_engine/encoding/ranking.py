@@ -105,3 +105,13 @@ def _rank_by_sorting(columns: Array) -> tuple[Array, Array]:
     distinct = gather(ordered, flatnonzero(is_new)) + 0.0  # adding zero turns -0.0 into 0.0
     distinct[distinct == np.inf] = np.nan
     return ranks.reshape(columns.shape), distinct
+
+
+def usual_codes(codes: Array) -> tuple[Array, Array]:
+    """Return each column's median code in a sample of rows, and where the sample differs from it.
+
+    A code that most rows have is the median. `codes` is (columns, rows).
+    """
+    sample = codes[:, :: max(1, codes.shape[1] // 61)].astype(np.uint32)
+    usual = np.sort(sample, axis=1)[:, sample.shape[1] // 2]
+    return usual.astype(codes.dtype), sample != usual[:, None]

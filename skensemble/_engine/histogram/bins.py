@@ -1,12 +1,16 @@
 """Hold the binned data both ways: by column to divide nodes, and by row to sum them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
 from skensemble._engine.core.segments import Array, gather, narrowest, ranges, starts_of
 from skensemble._engine.core.task import Matrix
+from skensemble._engine.core.threads import Threads
 from skensemble._engine.encoding.binning import Binner, Cells, bin_dense, bin_sparse
 from skensemble._engine.encoding.columns import is_sparse
+from skensemble._engine.encoding.ranking import usual_codes
 
 _WORTH_SKIPPING = 0.7  # the width of the rows without their usual bins, as a share
 _CELLS_KEPT = 1 << 20  # as int32, ready for the product; more are narrowed to stay in cache
@@ -20,17 +24,24 @@ def of_rows(per_row: Array, rows: Rows) -> Array:
     return per_row.take(rows, 0, None, "wrap")
 
 
+def joined(parts: list[Rows]) -> Rows:
+    """Return the rows of several nodes, one node after another."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate([np.arange(len(p)) if isinstance(p, range) else p for p in parts])
+
+
 class DenseBins:
     """Where it narrows the rows a good deal, they list only cells outside the usual bins."""
 
     def __init__(self, cells: Cells, bins: Array) -> None:
-        self.cells, self._by_column = cells, bins
+        self.cells, self._by_column, self.n_rows = cells, bins, bins.shape[1]
         n_columns, n_rows = bins.shape
-        probe = bins[:, :: max(1, n_rows // 61)].astype(np.intp)
-        usual = np.sort(probe, axis=1)[:, probe.shape[1] // 2, None].astype(bins.dtype)
+        usual, is_unusual = usual_codes(bins)
+        usual = usual[:, None]
         parts = [slice(start, start + 4096) for start in range(0, n_rows, 4096)]
         width = n_columns
-        if (probe != usual).sum(axis=0).max() <= _WORTH_SKIPPING * n_columns:
+        if is_unusual.sum(axis=0).max() <= _WORTH_SKIPPING * n_columns:
             width = max(int((bins[:, rows] != usual).sum(axis=0).max()) for rows in parts)
         self.skipped = cells.first + usual[:, 0] if width < _WORTH_SKIPPING * n_columns else None
         width = n_columns if self.skipped is None else width
@@ -60,7 +71,7 @@ class DenseBins:
     def entries(self, rows: Rows, width: int) -> tuple[Array, Array]:
         """Return the `indices` and `indptr` of the rows' one-hot matrix, padded to `width`."""
         cells = of_rows(self._by_row, rows).astype(np.int32, copy=False).ravel()
-        edges, firsts = self._pattern  # read once, since threads share this object
+        edges, firsts = self._pattern
         if len(edges) <= width:
             edges = np.arange(width + 1, dtype=np.int32) * self._by_row.shape[1]
             firsts = np.tile(self.cells.first.astype(np.int32), 0 if self._holds_cells else width)
@@ -75,7 +86,7 @@ class SparseBins:
 
     def __init__(self, cells: Cells, bins: sparse.csc_array, zero_bin: Array) -> None:
         self.cells, self._by_column, self._zero_bin = cells, bins, zero_bin
-        self.entries_a_row = bins.nnz / bins.shape[0]
+        self.n_rows, self.entries_a_row = bins.shape[0], bins.nnz / bins.shape[0]
         self.skipped: Array | None = cells.first + zero_bin
         by_row = bins.tocsr()
         self._cells = (by_row.data + cells.first[by_row.indices]).astype(np.int32)
@@ -99,10 +110,15 @@ class SparseBins:
         return cells, edges
 
 
+Bins = DenseBins | SparseBins
+
+
 def bin_columns(
-    X: Matrix, is_categorical: Array, max_bins: int, weight: Array | None, min_rows: int
-) -> DenseBins | SparseBins:
-    """Bin `X`, leaving out columns that cannot put `min_rows` rows on both sides of a cut."""
+    X: Matrix, binner: Binner, weight: Array | None, threads: Threads
+) -> tuple[Cells, Callable[[slice], Bins]]:
+    """Bin `X`. Return the cells, and a function that gives the bins of a stretch of its rows."""
     if is_sparse(X):
-        return SparseBins(*bin_sparse(X, Binner(is_categorical, max_bins, min_rows), weight))
-    return DenseBins(*bin_dense(X, Binner(is_categorical, max_bins, min_rows), weight))
+        cells, stored, zero_bin = bin_sparse(X, binner, weight)
+        return cells, lambda rows: SparseBins(cells, stored[rows], zero_bin)
+    cells, bins = bin_dense(X, binner, weight, threads)
+    return cells, lambda rows: DenseBins(cells, bins[:, rows])

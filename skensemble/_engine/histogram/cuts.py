@@ -1,38 +1,35 @@
-"""Find the cut of a histogram that lowers the second-order approximation of the loss the most.
+"""Score the cuts of histograms by how much they lower the second-order approximation of the loss.
 
-The gain is equation 7 of Chen and Guestrin (2016), without the factor of a half.
+A *cut* is a way to divide a node, and it becomes a *split* when the tree takes it. The gain is
+equation 7 of Chen and Guestrin (2016), without the factor of a half. Several nodes are scored in
+the same calls, and none feels which others are.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skensemble._engine.core.categories import cut_credit, level_order_keys
-from skensemble._engine.core.monotonic import child_bounds
 from skensemble._engine.core.segments import Array, gather, zero_unless
-from skensemble._engine.histogram.layout import Layout
+from skensemble._engine.core.ties import histogram_tolerance
+from skensemble._engine.histogram.layout import Layout, tiled
 
-# Gains this close are tied, and the first cut wins. It is above the rounding of the sums.
-_TIE = 1e-9
-UNBOUNDED = (-np.inf, np.inf)
-
-Bounds = tuple[float, float]
 Sums = Sequence[float]  # gradient, hessian and count, in the units of the words
 
 
 @dataclass(eq=False)
 class Limits:
-    """What a node's cuts must keep to, in the units of the words."""
+    """What the cuts of some nodes must keep to, in the units of the words. None is no limit."""
 
     min_rows: int
-    l2: float
-    min_hessian: float
-    is_allowed: Array | None = None  # (cells,)
+    l1: Array | None = None  # (nodes, 1)
+    l2: Array | None = None  # (nodes, 1)
+    min_hessian: Any = None  # (nodes, 1), or one for all
+    is_allowed: Array | None = None  # (nodes, cells)
     direction: Array | None = None  # (cells,) monotonic constraints
-    bounds: Bounds = UNBOUNDED
-    l1: float = 0.0
+    bounds: Array | None = None  # (2, nodes, 1) the lowest and the highest step
 
 
 @dataclass(eq=False, slots=True)
@@ -44,155 +41,170 @@ class Cut:
     last_left: float | None = None  # the highest value on the left, if it cuts inside a bin
 
 
-def best_cut(
-    layout: Layout, histogram: Array, totals: Sums, trust: Array | None, limits: Limits
-) -> Cut | None:
-    """Search a node's (fields, cells) histogram. `trust` is that of the wide columns, if any."""
-    left, order, n_columns = histogram, None, len(layout.level_starts)
+class Scores(NamedTuple):
+    """All cuts of some nodes. The cells of untrusted columns may be left off the end."""
+
+    gains: Array  # (nodes, cells)
+    left: Array  # (fields, nodes, cells) the sums on the left
+    order: Any  # (nodes, cells of levels), if there are any
+
+
+def score_cuts(
+    layout: Layout, histograms: Array, totals: Array, trust: Array | None, limits: Limits
+) -> Scores:
+    """Score (fields, nodes, cells) histograms, whose `totals` are (fields, nodes, 1).
+
+    `trust` is that in the (nodes, cells) of the wide columns, if these are to be doubted.
+    """
+    n_cuts, n_columns = layout.n_cuts, len(layout.level_starts)
     if trust is not None:
         n_columns, trust = _trusted_columns(layout, trust)
-        left = histogram = histogram[:, : layout.n_cuts + len(trust)]
-        if not left.size:
-            return None
+    left, order = histograms[:, :, :n_cuts], None
     starts, widths = layout.level_starts[:n_columns], layout.level_widths[:n_columns]
     if n_columns:
-        step, share = _level_steps(histogram[:, layout.n_cuts :], totals)
-        keys = level_order_keys(step if trust is None else step * trust)
+        step, share = _level_steps(histograms[:, :, n_cuts:], totals)
+        keys = level_order_keys(step if trust is None else step[:, : trust.shape[1]] * trust)
         order = layout.level_sorter(n_columns).order(keys)
-        left = _with_ordered_levels(layout, histogram, totals, order, starts)
+        left = _with_ordered_levels(layout, histograms, totals, order, starts)
+    elif not n_cuts:
+        return Scores(np.zeros((totals.shape[1], 1)), totals, None)
     gains = cut_gains(left, totals, limits)
     if len(layout.mirrors):
-        gains[layout.mirrors] = 0
-    cell = int(gains.argmax())
-    if trust is not None and order is not None and cell >= layout.n_cuts:
-        pull, share, trust = (gather(some, order) for some in (step * share, share, trust))
-        gains[layout.n_cuts :] *= cut_credit(pull, share, trust, starts, widths)
-        cell = int(gains.argmax())
-    gain = gains.item(cell)
-    if not gain > 0:
-        return None
-    tolerance = tolerance_of(gain, totals, gains.itemsize)
+        gains[:, layout.mirrors] = 0
+    if trust is not None and order is not None:
+        # Doubt only lowers gains, so it matters only where a categorical column leads.
+        nodes = (gains.argmax(axis=1) >= n_cuts).nonzero()[0]
+        if len(nodes):
+            own = nodes[:, None], order[nodes]
+            step, share, trust = (each[own].ravel() for each in (step, share, trust))
+            credit = cut_credit(step * share, share, trust, *tiled(widths, len(nodes)))
+            gains[nodes, n_cuts:] *= credit.reshape(len(nodes), -1)
+    return Scores(gains, left, order)
+
+
+def first_best_cuts(scores: Scores, sums: Sequence[Sums], n_cuts: int) -> list[Cut | None]:
+    """Return each node's best cut, if it gains. As in scikit-learn, a tie goes to the first."""
+    gains, nodes = scores.gains, np.arange(len(sums))
+    cells = gains.argmax(axis=1)
+    best = gains[nodes, cells].tolist()
+    tolerances = [
+        histogram_tolerance(gain, own[0] / own[1] * own[0], gains.itemsize)
+        for gain, own in zip(best, sums, strict=True)
+    ]
     if gains.itemsize == 8:  # coarse sums are the same in any unit, and need no tolerance
-        cell = int((gains >= least_tied(gain, tolerance)).argmax())
-    gain = above_noise(gain, tolerance)
-    return Cut(gain, cell, left[:, cell].tolist(), order if cell >= layout.n_cuts else None)
+        cells = (gains >= np.subtract(best, tolerances)[:, None]).argmax(axis=1)
+    found = zip(best, cells.tolist(), scores.left[:, nodes, cells].T.tolist(), strict=True)
+    return [
+        Cut(gain, cell, left, scores.order[node] if cell >= n_cuts else None)
+        if is_above_noise(gain, tolerances[node])
+        else None
+        for node, (gain, cell, left) in enumerate(found)
+    ]
 
 
-def cut_gains(left: Array, totals: Sums, limits: Limits) -> Array:
-    """Return the gain of each cut, given the (fields, cuts) sums on its left; 0 if not allowed.
+def is_above_noise(gain: float, tolerance: float) -> bool:
+    """Tell whether a gain is more than rounding could explain."""
+    return gain > 8 * tolerance
+
+
+def cut_gains(left: Array, totals: Array, limits: Limits) -> Array:
+    """Return the gain of each cut, given the sums on its left by field; 0 if it is not allowed.
 
     Coarse int32 sums are scored in float32, which is finer than they are.
     """
     g_left, h_left, n_left = left[0], left[1], left[2]
-    g, h, n = totals[:3]
-    h_right = h - h_left
+    h_right = totals[1] - h_left
     valid = n_left >= limits.min_rows
-    valid &= n_left <= n - limits.min_rows
-    if limits.min_hessian:
+    valid &= n_left <= totals[2] - limits.min_rows
+    if limits.min_hessian is not None:
         valid &= np.minimum(h_left, h_right) >= limits.min_hessian
     if limits.is_allowed is not None:
-        valid &= limits.is_allowed[: len(valid)]
-    # Beside a huge penalty, products of hessians would overflow float32.
-    real = np.float32 if left.itemsize == 4 and limits.l2 < 1e15 and not limits.l1 else np.float64
+        valid &= limits.is_allowed[:, : valid.shape[1]]
+    real = np.float32 if left.itemsize == 4 and limits.l1 is None else np.float64
     g_left, h_left = g_left.astype(real, copy=False), h_left.astype(real, copy=False)
-    h_right, both = h_right.astype(real, copy=False), h + 2 * limits.l2
-    if limits.l2:
-        h_left, h_right = h_left + limits.l2, h_right + limits.l2
-    if limits.l1:
-        g_left, g_right, g = (shrunk(each, limits.l1) for each in (g_left, g - g_left, g))
-        gain = g_left**2 / h_left + g_right**2 / h_right - g * g / (h + limits.l2)
+    h_right, (g, h) = h_right.astype(real, copy=False), totals[:2].astype(real, copy=False)
+    both, l1, l2, g_right = h, limits.l1, limits.l2, None
+    if l2 is not None:
+        l2 = l2.astype(real, copy=False)
+        h_left, h_right, h, both = h_left + l2, h_right + l2, h + l2, h + 2 * l2
+    if l1 is not None:
+        g_left, g_right, g = (shrunk(each, l1) for each in (g_left, g - g_left, g))
+        gain = g_left**2 / h_left + g_right**2 / h_right - g * g / h
+        if limits.direction is not None:
+            valid &= (g_right / h_right - g_left / h_left) * limits.direction[: valid.shape[1]] <= 0
     else:
         # What the two sides gain over one common step is a square, which nothing cancels in.
         gain = h_left * (g / both)
         gain -= g_left
+        if limits.direction is not None:  # it is positive where the left step is the higher one
+            valid &= gain * limits.direction[: valid.shape[1]] <= 0
         gain *= gain
         if real is np.float64:  # exact trees also take a cut that gains nothing
             gain += 1e-10
         gain /= h_left * h_right
         gain *= both
-        if limits.l2:  # the node itself pays the penalty only once
-            gain -= g * g / both * (limits.l2 / (h + limits.l2))
-    if limits.direction is not None:
-        g_right = g_right if limits.l1 else g - g_left
-        left_step, left_loss = _bounded_steps(g_left, h_left, limits.bounds)
-        right_step, right_loss = _bounded_steps(g_right, h_right, limits.bounds)
-        gain -= left_loss + right_loss - float(_bounded_steps(g, h + limits.l2, limits.bounds)[1])
-        right_step -= left_step
-        valid &= (right_step != 0) & (right_step * limits.direction[: len(valid)] >= 0)
+        if l2 is not None:  # the node itself pays the penalty only once
+            gain -= g / both * g * (l2 / h)
+    if limits.bounds is not None:
+        bounds = -limits.bounds.astype(real)
+        left_step, loss = _bounded_steps(g_left, h_left, bounds)
+        right_step, more = _bounded_steps(g - g_left if l1 is None else g_right, h_right, bounds)
+        loss += more
+        loss -= _bounded_steps(g, h, bounds)[1]
+        gain -= loss
+        valid &= left_step != right_step
     zero_unless(gain, valid)
     return np.asarray(gain)
 
 
-def shrunk(gradient: Any, l1: float) -> Any:
+def shrunk(gradient: Any, l1: Any) -> Any:
     """Return sums of gradients moved towards zero by the L1 penalty, and no further."""
-    return gradient - np.clip(gradient, -l1, l1) if l1 else gradient
+    return gradient - np.minimum(np.maximum(gradient, -l1), l1)
 
 
-def split_bounds(bounds: Bounds, direction: Any, left: Sums, right: Sums) -> tuple[Bounds, Bounds]:
-    """Return the bounds of two children, given their gradients and penalized hessians."""
-    if not direction:
-        return bounds, bounds
-    steps = (_bounded_steps(g, h, bounds)[0] for g, h in (left, right))
-    of_left, of_right = child_bounds(np.array(bounds), direction, *steps)
-    return tuple(of_left.tolist()), tuple(of_right.tolist())
-
-
-def _bounded_steps(gradient: Any, hessian: Any, bounds: Bounds) -> tuple[Any, Any]:
-    """Return the best steps within bounds, and how much gain the bounds take from them."""
-    free = -gradient / hessian
-    if bounds == UNBOUNDED:
-        return free, 0.0
-    step = np.minimum(np.maximum(free, bounds[0]), bounds[1])
+def _bounded_steps(gradient: Any, hessian: Array, bounds: Array) -> tuple[Array, Array]:
+    """Return the best steps within bounds, and the gain that these cost. Steps are negated here."""
+    free = gradient / hessian
+    step = np.maximum(free, bounds[1])
+    np.minimum(step, bounds[0], out=step)
     free -= step
-    return step, free * free * hessian
-
-
-def least_tied(best: float, tolerance: float) -> float:
-    """Return the least gain that ties with `best`. It is above zero, which marks invalid cuts."""
-    return max(best - tolerance, 1e-200)
-
-
-def above_noise(gain: float, tolerance: float) -> float:
-    """Return the gain, or zero if rounding could explain it."""
-    return gain if gain > 8 * tolerance else 0.0
-
-
-def tolerance_of(gain: float, totals: Sums, gain_bytes: int = 8) -> float:
-    """Return the width of a tie: a share of the gain, and the rounding of the node's own score."""
-    whole = totals[0] / totals[1] * totals[0]
-    return _TIE * (gain + 1) + (1e-14 if gain_bytes == 8 else 1e-13) * whole
+    free *= free
+    free *= hessian
+    return step, free
 
 
 def _trusted_columns(layout: Layout, of_wide: Array) -> tuple[int, Array]:
     """Count the categorical columns up to the last trusted one; return their cells' trust too."""
-    narrow = np.ones(layout.n_cells - layout.n_cuts - len(of_wide), of_wide.dtype)
-    trust = np.concatenate([narrow, of_wide])
-    trusted = np.maximum.reduceat(trust, layout.level_starts).nonzero()[0]
+    trust = np.ones((len(of_wide), layout.n_cells - layout.n_cuts), of_wide.dtype)
+    trust[:, -of_wide.shape[1] :] = of_wide
+    trusted = np.maximum.reduceat(trust.max(axis=0), layout.level_starts).nonzero()[0]
     if not len(trusted):
-        return 0, trust[:0]
+        return 0, trust[:, :0]
     last = trusted.item(-1)
-    return last + 1, trust[: layout.level_starts.item(last) + layout.level_widths.item(last)]
+    return last + 1, trust[:, : layout.level_starts.item(last) + layout.level_widths.item(last)]
 
 
-def _level_steps(own: Array, totals: Sums) -> tuple[Array, Array]:
+def _level_steps(own: Array, totals: Array) -> tuple[Array, Array]:
     """Return each level's step beyond the node's, in typical steps, and its share of the hessian.
 
     The best subset of levels is a prefix of the order by step (Fisher, 1958).
     """
-    (g, h), hessian = totals[:2], own[1].astype(np.float64)
+    g, h, hessian = totals[0], totals[1], own[1].astype(np.float64)
     deviation, share = own[0] - hessian * (g / h), hessian / h
     np.maximum(hessian, 1.0, out=hessian)
-    hessian *= (np.add.reduce(np.abs(deviation)) + 1) / h
+    hessian *= (np.add.reduce(np.abs(deviation), 1, keepdims=True) + 1) / h
     deviation /= hessian
     return deviation, share
 
 
 def _with_ordered_levels(
-    layout: Layout, histogram: Array, totals: Sums, order: Array, starts: Array
+    layout: Layout, histograms: Array, totals: Array, order: Array, starts: Array
 ) -> Array:
     """Return the sums left of every cut: the numeric ones, then those of the levels in `order`."""
-    ordered = gather(histogram, order + layout.n_cuts, 1)
+    n_fields, n_nodes, n_cells = histograms.shape
+    firsts = np.arange(layout.n_cuts, n_nodes * n_cells, n_cells)[:, None]
+    ordered = gather(histograms.reshape(n_fields, -1), order + firsts, 1)
     if len(starts) > 1:
-        ordered[:, starts[1:]] -= np.array(totals, ordered.dtype)[:, None]
-    sums = histogram[:, : layout.n_cuts], np.add.accumulate(ordered, axis=1, dtype=np.int64)
-    return np.concatenate(sums, axis=1, dtype=histogram.dtype, casting="unsafe")
+        ordered[:, :, starts[1:]] -= totals
+    sums = histograms[:, :, : layout.n_cuts], np.add.accumulate(ordered, axis=2, dtype=np.int64)
+    return np.concatenate(sums, axis=2, dtype=histograms.dtype, casting="unsafe")

@@ -4,23 +4,29 @@ Boosting grows many small trees on the same rows. Summing bins that were made on
 siblings, is then several times faster than searching each depth anew.
 """
 
-from itertools import count
+from collections.abc import Sequence
+from math import isnan
 
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings
+from skensemble._engine.core.frontier import Nodes
+from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings, starts_of
 from skensemble._engine.core.task import Fit, Matrix, Rules
-from skensemble._engine.depthwise.search.choice import TIE
+from skensemble._engine.core.threads import Threads
+from skensemble._engine.core.ties import TIE, break_ties, histogram_tolerance
+from skensemble._engine.encoding.binning import Binner
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.scales import between
-from skensemble._engine.histogram.bins import DenseBins, Rows, of_rows
-from skensemble._engine.histogram.cuts import Cut
+from skensemble._engine.histogram.bins import Bins, DenseBins, Rows, bin_columns, of_rows
+from skensemble._engine.histogram.cuts import Cut, Limits, Scores, cut_gains, is_above_noise
 from skensemble._engine.histogram.grower import Grower
-from skensemble._engine.histogram.growth import Growth, Node
 from skensemble._engine.histogram.inner_cuts import SortedBins
-from skensemble._engine.histogram.learner import Binned
-from skensemble._engine.histogram.words import pack_exactly
+from skensemble._engine.histogram.levels import evidence_cap
+from skensemble._engine.histogram.nodes import GrowingTree, Node
+from skensemble._engine.histogram.shard import NodeSums, Shard, Split, Table
+from skensemble._engine.histogram.shards import Shards
+from skensemble._engine.histogram.words import Magnitudes, Packing, finest_packing
 from skensemble._engine.prediction.predictor import Predictor
 
 # The words must resolve each searched node's deviations to this share, or the tree is given up.
@@ -38,114 +44,187 @@ def suits(X: Matrix, rules: Rules) -> bool:
     return n_leaves <= _MAX_LEAVES and sees_all and not rules.ccp_alpha and rules.monotonic is None
 
 
-class ShallowLearner(Binned):
+class ShallowLearner:
     def __init__(self, X: Matrix, n_levels: Array, rules: Rules) -> None:
-        n_rows, n_features = X.shape
+        n_rows, n_features = map(int, X.shape)
         # Bins of about a third of the square root of the rows leave few to be opened.
         max_bins = max(int(3 * np.sqrt(n_rows)), _FEW_CELLS // n_features)
-        keeps_all = is_sparse(X) or n_rows <= 4 * max_bins
-        super().__init__(X, n_levels, rules, n_rows if keeps_all else max_bins, None)
-        self.X, cells = X, self.bins.cells
-        self._by_column = sparse.csc_array(X) if sparse.issparse(X) else X.T[cells.feature]
-        self.sorted_bins = None
-        if cells.is_merged.any():
-            assert isinstance(self.bins, DenseBins)
-            self.sorted_bins = SortedBins(self._by_column, self.bins, self.layout)
+        max_bins = n_rows if is_sparse(X) or n_rows <= 4 * max_bins else max_bins
+        binner = Binner(np.asarray(n_levels) > 0, max_bins, rules.min_samples_leaf)
+        cells, bins_of = bin_columns(X, binner, None, Threads())
+        self.least_gains: dict[int, float] = {}
+        table = Table(cells, n_rows, n_features)
+        self.X, self.rules, self.shard = X, rules, _ExactShard(table, bins_of(slice(None)), X)
+        self.shards, self.sorted_bins = Shards(table, [self.shard]), self.shard.sorted_bins
 
-    def values(self, column: int) -> Array:
+    def grow(self, y: Array, weight: Array | None, seeds: Sequence[int]) -> list[Fit | None]:
+        """Grow a tree for each row of `y`; None where fixed point cannot do so exactly."""
+        if weight is not None:
+            weight = weight.astype(np.float64, copy=False)
+        with search_settings():
+            return [
+                _ExactGrower(self, own, weight).fit(int(seed))
+                for own, seed in zip(y, seeds, strict=True)
+            ]
+
+
+class _ExactShard(Shard):
+    """The only shard. It also has the values, and a label on each row that tells its node."""
+
+    def __init__(self, table: Table, bins: Bins, X: Matrix) -> None:
+        super().__init__(table, bins)
+        self._by_column = sparse.csc_array(X) if sparse.issparse(X) else X.T[table.cells.feature]
+        self.sorted_bins = None
+        if table.cells.is_merged.any():
+            assert isinstance(bins, DenseBins)
+            self.sorted_bins = SortedBins(self._by_column, bins, table.layout)
+
+    def begin(self, rows: Rows, derivatives: list[Array], pull: Array) -> None:
+        """Take the place of `take_derivatives` for one tree, which only these rows enter."""
+        self._root, self.n_active = rows, len(rows)
+        self._searched, self._pull = [each[None] for each in derivatives], pull[None]
+        self.label_of_row = np.full(self.bins.n_rows, -1, np.int16)
+        self.label_of_row[slice(None) if isinstance(rows, range) else rows] = 0
+        self.label_of_path = {1: 0}
+        # For each divided path, the values on the two sides of its cut, and whether any is missing.
+        self.gaps: dict[int, tuple[float, float, bool]] = {}
+
+    def cuts_inside(
+        self, opened: Array, histograms: Array, packing: Packing, nodes: list[Node]
+    ) -> tuple[Array, Array, Array, Array]:
+        assert self.sorted_bins is not None
+        labels = np.array([self.label_of_path[node.path] for node in nodes], np.int16)
+        rows = self._words[0], self.label_of_row, labels
+        return self.sorted_bins.cuts_inside(opened, histograms, packing, *rows)
+
+    def _values(self, column: int) -> Array:
         stored = self._by_column
         if not sparse.issparse(stored):
             return np.asarray(stored[column])
         entries = slice(*stored.indptr[self.bins.cells.feature[column] :][:2])
-        values = np.zeros(self.n_rows, stored.dtype)
+        values = np.zeros(self.bins.n_rows, stored.dtype)
         values[stored.indices[entries]] = stored.data[entries]
         return values
 
-    def grow(self, y: Array, weight: Array | None) -> list[Fit | None]:
-        """Grow a tree for each row of `y`; None where fixed point cannot do so exactly."""
-        rows: Rows = range(self.n_rows)
-        if weight is not None:
-            rows = rows if weight.all() else flatnonzero(weight > 0)
-            weight = weight.astype(np.float64, copy=False)
-        with search_settings():
-            return [_ExactGrower(self, own, weight, rows).fit() for own in y]
+    def _sides(self, split: Split, rows: Rows) -> tuple[Array, Array]:
+        values = of_rows(self._values(split.column), rows)
+        if split.last_value is None:
+            left, right = super()._sides(split, rows)
+        else:
+            is_left = values <= split.last_value
+            if split.missing_bin >= 0:
+                is_left |= np.isnan(values)
+            left, right = flatnonzero(is_left), flatnonzero(~is_left)
+        gap = np.fmax.reduce(gather(values, left)), np.fmin.reduce(gather(values, right))
+        has_missing = bool(self.bins.cells.has_missing[split.column] and np.isnan(values.min()))
+        self.gaps[split.path] = *gap, has_missing
+        return left, right
+
+    def _sum(self, nodes: list[tuple[int, int]]) -> NodeSums:
+        labels = self.label_of_path
+        for _, path in nodes if self.sorted_bins is not None else ():
+            if path > 1:  # the larger sibling keeps the parent's label
+                labels[path], labels[path ^ 1] = len(labels), labels[path // 2]
+                self.label_of_row[self.rows(0, path)] = labels[path]
+        return super()._sum(nodes)
 
 
 class _ExactGrower(Grower):
-    data: ShallowLearner
-
-    def __init__(self, data: ShallowLearner, y: Array, weight: Array | None, rows: Rows) -> None:
-        self.y, self.weight, self.rows = y.astype(np.float64, copy=False), weight, rows
+    def __init__(self, data: ShallowLearner, y: Array, weight: Array | None) -> None:
+        rows: Rows = range(len(y)) if weight is None or weight.all() else flatnonzero(weight > 0)
+        self.data, self.y, self.weight = data, y.astype(np.float64, copy=False), weight
         # A median is a centre that no outlier can drag away from the other rows.
-        probe = np.sort(of_rows(self.y, rows)[:: max(1, len(rows) // 32)])
-        self.centre = probe[len(probe) // 2]
-        pull = self.y - self.centre
+        sample = np.sort(of_rows(self.y, rows)[:: max(1, len(rows) // 32)])
+        self.centre = sample[len(sample) // 2]
+        gradient = pull = self.y - self.centre
         total_weight, hessian = float(len(rows)), None
         if weight is not None:
-            pull *= weight
-            total_weight = weight.sum()
+            gradient, total_weight = gradient * weight, weight.sum()
             if total_weight != len(rows) or weight.max() != 1:
                 hessian = weight
-        words = pack_exactly(pull, hessian, with_magnitude=data.sorted_bins is not None)
+        self._pulls = []
+        if data.shards.table.wide.n_cells:
+            pull = pull if weight is None else pull * np.minimum(weight, evidence_cap(weight))
+            self._pulls.append(Magnitudes(np.abs(pull).sum(), np.abs(pull).max()))
+        data.shard.begin(rows, [gradient] if hessian is None else [gradient, hessian], pull)
+        self.packing = own = finest_packing(gradient, hessian, data.sorted_bins is not None)
         least = data.rules.min_weight_fraction_leaf * total_weight * (1 - 1e-9)
-        super().__init__(data, words, pull, hessian, least, 0)
-        self._gain_unit = np.square(words.gradient_unit) / words.hessian_unit
+        super().__init__(data.shards, data.rules, {0: own}, least, len(rows))
+        self._needs_seeds = True
+        self._gain_unit = own.gain_unit
         self._least_gain = self.rules.min_impurity_decrease * total_weight * (1 - TIE)
-        self._labels, self._new_label = np.zeros(len(y), np.int8), count(1)
-        if not isinstance(rows, range):
-            self._labels -= weight == 0
 
-    def _search(self, node: Node) -> Cut | None:
-        cut = self._best_cut(node, self.limits)
+    def _choose(
+        self, nodes: list[Node], histograms: Array, totals: Array, scores: Scores, limits: Limits
+    ) -> list[Cut | None]:
+        """Choose among the best cuts between bins and inside them, as exact trees do."""
+        best, node_score = scores.gains.max(axis=1), (totals[0] / totals[1] * totals[0])[:, 0]
+        inner: tuple[Array, ...] = ()
         if (sorted_bins := self.data.sorted_bins) is not None:
-            cut = sorted_bins.improve(cut, node, self.words, self._labels, self.limits)
-        if cut is None or cut.gain * self._gain_unit < self._least_gain:
+            opened = sorted_bins.promising(histograms, totals, best, self.packing)
+            if opened.any():
+                inner = self.data.shard.cuts_inside(opened, histograms, self.packing, nodes)
+                inner += (cut_gains(inner[2], gather(totals[:, :, 0], inner[0], 1), limits),)
+                np.maximum.at(best, inner[0], inner[4])
+        tolerance = histogram_tolerance(best, node_score)
+        least = np.maximum(best - tolerance, 1e-200)  # zero marks a cut that is not allowed
+        node, cell = np.divmod(flatnonzero(scores.gains >= least[:, None]), scores.gains.shape[1])
+        tied = node, cell, scores.left[:, node, cell], np.full(len(node), np.nan)
+        if inner:  # they come first, as each lies below the edge of its bin
+            kept = flatnonzero(inner[4] >= gather(least, inner[0]))
+            pairs = zip(inner, tied, strict=False)
+            tied = tuple(np.concatenate([gather(a, kept, -1), b], axis=-1) for a, b in pairs)
+        node, cell, left, last_left = tied
+        cuts: list[Cut | None] = [None] * len(nodes)
+        for at in self._winners(nodes, node, cell):
+            number, own, last = node.item(at), cell.item(at), last_left.item(at)
+            gain = best.item(number) * is_above_noise(best.item(number), tolerance.item(number))
+            # A cut that gains nothing can still prepare the next.
+            if gain * self._gain_unit >= self._least_gain and (gain or self._varies(nodes[number])):
+                order = scores.order[number] if own >= self.layout.n_cuts else None
+                cuts[number] = Cut(
+                    gain, own, left[:, at].tolist(), order, None if isnan(last) else last
+                )
+        return cuts
+
+    def _winners(self, nodes: list[Node], node: Array, cell: Array) -> list[int]:
+        """Return which of some tied cuts win, given each one's place among `nodes`."""
+        if len(set(node.tolist())) == len(node):
+            return list(range(len(node)))
+        seeds, zeros = np.array([own.seed for own in nodes], np.uint64), np.zeros(len(nodes))
+        sides = self.layout.feature[cell], self.layout.missing_left[cell]
+        place = cell.argsort(kind="stable").argsort()
+        winners = break_ties(node, np.zeros(len(node)), *sides, place, zeros, seeds)
+        return list(winners[winners >= 0])
+
+    def _varies(self, node: Node) -> bool:
+        return bool(np.ptp(of_rows(self.y, self.data.shard.rows(0, node.path))))
+
+    def fit(self, seed: int) -> Fit | None:
+        shard, (grown,) = self.data.shard, self.grow([seed], self._pulls, self.data.least_gains)
+        rows, sizes = shard.rows_by_leaf(0, grown.leaf_paths)
+        weight, mean, variance = self._moments(
+            grown, Nodes(rows, sizes, starts_of(sizes), sizes[:0])
+        )
+        is_searched = [self.may_split(node) for node in grown.nodes]
+        if not self._is_precise(grown.counts, weight, mean, variance)[is_searched].all():
             return None
-        # A cut that gains nothing can still prepare the next.
-        return cut if cut.gain or np.ptp(of_rows(self.y, node.rows)) else None
-
-    def _sides(self, node: Node, column: int) -> tuple[Array, Array]:
-        if node.cut.order is not None:
-            return super()._sides(node, column)
-        values = of_rows(self.data.values(column), node.rows)
-        if node.cut.last_left is None:
-            left, right = super()._sides(node, column)
-        else:
-            is_left = values <= node.cut.last_left
-            if self.layout.missing_left[node.cut.cell]:
-                is_left |= np.isnan(values)
-            left, right = flatnonzero(is_left), flatnonzero(~is_left)
-        node.gap = np.fmax.reduce(gather(values, left)), np.fmin.reduce(gather(values, right))
-        node.has_missing = bool(self.cells.has_missing[column] and np.isnan(values.min()))
-        return left, right
-
-    def _divide(self, node: Node) -> tuple[Node, Node]:
-        children = super()._divide(node)
-        if self.data.sorted_bins is not None and node.depth + 1 != self.rules.max_depth:
-            small, large = sorted(children, key=lambda child: len(child.rows))
-            small.label, large.label = next(self._new_label), node.label
-            self._labels[small.rows] = small.label
-        return children
-
-    def fit(self) -> Fit | None:
-        data, growth = self.data, self.grow(self.rows, len(self.rows))
-        weight, mean, variance = self._moments(growth)
-        is_searched = [self.may_split(node) for node in growth.nodes]
-        if not self._is_precise(growth.counts, weight, mean, variance)[is_searched].all():
-            return None
-        split = [growth.nodes[place] for place in growth.parents]
-        low, high = np.array([node.gap for node in split], np.float64).reshape(-1, 2).T
+        split = [grown.nodes[place] for place in grown.parents]
+        gaps = np.array([shard.gaps[node.path] for node in split], np.float64).reshape(-1, 3)
         column = self.layout.column[[node.cut.cell for node in split]]
-        thresholds = between(low, high, self.cells.resolution[column])
+        thresholds = between(gaps[:, 0], gaps[:, 1], self.cells.resolution[column])
         statistics, depth_first = (weight, variance, mean[:, None]), not self.rules.max_leaf_nodes
-        tree = growth.tree(self.cells, self.layout, statistics, thresholds, depth_first)
-        if isinstance(self.rows, range):
-            return Fit(tree, growth.leaf_of_row())
-        return Fit(tree, Predictor([tree]).leaves(data.X)[:, 0])
+        tree = grown.tree(
+            self.cells, self.layout, statistics, thresholds, gaps[:, 2] > 0, depth_first
+        )
+        if len(rows) < len(self.y):
+            return Fit(tree, Predictor([tree]).leaves(self.data.X)[:, 0])
+        leaves = np.empty(len(rows), np.intp)
+        leaves[rows] = np.array(grown.leaf_places).repeat(sizes)
+        return Fit(tree, leaves)
 
-    def _moments(self, growth: Growth) -> Array:
+    def _moments(self, grown: GrowingTree, leaves: Nodes) -> Array:
         """Return each node's weight, mean and variance, merged upward as by Chan et al. (1979)."""
-        leaves = growth.leaves
         y = gather(self.y, leaves.entries)
         w = None if self.weight is None else gather(self.weight, leaves.entries)
         weight = leaves.sizes if w is None else leaves.sum(w)
@@ -155,23 +234,23 @@ class _ExactGrower(Grower):
         y -= leaves.spread(shift)
         y *= y
         variance = leaves.sum(y if w is None else y * w) / weight
-        moments = [(0.0, 0.0, 0.0)] * len(growth.nodes)
+        moments = [(0.0, 0.0, 0.0)] * len(grown.nodes)
         of_leaves = zip(weight.tolist(), (mean + shift).tolist(), variance.tolist(), strict=True)
-        for place, own in zip(growth.leaf_places, of_leaves, strict=True):
+        for place, own in zip(grown.leaf_places, of_leaves, strict=True):
             moments[place] = own
-        for number in range(len(growth.parents) - 1, -1, -1):
+        for number in range(len(grown.parents) - 1, -1, -1):
             (w1, m1, v1), (w2, m2, v2) = moments[2 * number + 1 : 2 * number + 3]
             p1, p2, gap = w1 / (w1 + w2), w2 / (w1 + w2), m2 - m1
             merged = p1 * v1 + p2 * v2 + p1 * p2 * gap * gap
-            moments[growth.parents[number]] = w1 + w2, m1 + p2 * gap, merged
+            moments[grown.parents[number]] = w1 + w2, m1 + p2 * gap, merged
         return np.array(moments, np.float64).T.copy()
 
     def _is_precise(self, rows: Array, weight: Array, mean: Array, variance: Array) -> Array:
-        spread, offset, words = np.sqrt(variance), np.abs(mean - self.centre), self.words
-        error: Array | float = words.gradient_unit
-        if words.fields[1] != words.fields[2]:  # the weights are rounded too
-            error = error + (offset + spread) * words.hessian_unit
+        spread, offset, packing = np.sqrt(variance), np.abs(mean - self.centre), self.packing
+        error: Array | float = packing.gradient_unit
+        if packing.format.fields[1] != packing.format.fields[2]:  # the weights are rounded too
+            error = error + (offset + spread) * packing.hessian_unit
         is_fine = rows * error <= _PRECISION * weight * spread
         is_fine &= offset <= _LARGEST_OFFSET * spread
-        is_in_range = 1e-160 < words.gradient_unit < 1e135  # squares stay finite
+        is_in_range = 1e-160 < packing.gradient_unit < 1e135  # squares stay finite
         return np.asarray((is_fine | (variance == 0)) & is_in_range)

@@ -1,168 +1,250 @@
-"""Grow one tree from histograms, always splitting the leaf that gains most."""
+"""Grow trees from the shards' histograms, always splitting the leaf that gains most.
 
-import heapq
-from functools import partial
+On small data the time goes into NumPy's calls, and on a cluster into requests. So the trees of a
+round grow side by side, and each divides several leaves at once: a *wave*.
+"""
+
+from collections.abc import Sequence
+from math import ceil
 from operator import sub
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from skensemble._engine.core.categories import lists_left
-from skensemble._engine.core.segments import Array, gather
-from skensemble._engine.depthwise.best_first import rounded
-from skensemble._engine.histogram.bins import Rows, of_rows
-from skensemble._engine.histogram.cuts import Cut, Limits, best_cut, shrunk, split_bounds
-from skensemble._engine.histogram.growth import Growth, Node
-from skensemble._engine.histogram.levels import LevelMoments
-from skensemble._engine.histogram.words import Words
-
-if TYPE_CHECKING:
-    from skensemble._engine.histogram.learner import Binned
+from skensemble._engine.core.draws import child_seeds, draw, root_seeds
+from skensemble._engine.core.monotonic import UNBOUNDED, bounds_of_pair
+from skensemble._engine.core.segments import Array
+from skensemble._engine.core.task import Rules
+from skensemble._engine.histogram.cuts import (
+    Cut,
+    Limits,
+    Scores,
+    first_best_cuts,
+    score_cuts,
+    shrunk,
+)
+from skensemble._engine.histogram.nodes import GrowingTree, Node
+from skensemble._engine.histogram.shard import NodeSums, Shard, Split
+from skensemble._engine.histogram.shards import Shards
+from skensemble._engine.histogram.words import Magnitudes, Packing
 
 # Wide columns of no more cells than this are quicker to search than to judge, and seldom win.
 _QUICK_CELLS = 100
+# The cells of the nodes that are searched in the same calls, and of those in a local wave.
+_SEARCHED_AT_ONCE, _WAVE_CELLS = 1 << 15, 1 << 17
+# A leaf is divided ahead of its turn if that is due within this share of the remaining splits, or
+# if it gains this share of what the last round's splits needed. About 5% are divided in vain.
+_REACH, _LIKELY = 0.15, 0.9
 
 
 class Grower:
-    """`gradient` is the gradient behind the `words`, times the `weight`.
-
-    A split takes some fifty NumPy calls, so on small data each line here counts. Calls on one
-    node's flat arrays cost a third of those that broadcast over several nodes.
-    """
+    """Grows the trees of some `packings`, which have one format, on `n_active` rows."""
 
     def __init__(
         self,
-        data: "Binned",
-        words: Words,
-        gradient: Array,
-        weight: Array | None,
+        shards: Shards,
+        rules: Rules,
+        packings: dict[int, Packing],
         min_hessian: float,
-        seed: int,
+        n_active: int,
     ) -> None:
-        self.data, self.words = data, words
-        self.rules = rules = data.rules
-        self.layout, self.cells = data.layout, data.bins.cells
-        least = int(min(np.ceil(min_hessian / words.hessian_unit), 2**62))
-        if least <= rules.min_samples_leaf:  # each row has at least one unit
-            least = 0
-        l2 = float(np.divide(rules.l2, words.hessian_unit))
-        l1, unit = float(rules.l1 / words.gradient_unit), words.gradient_unit
-        self.limits = Limits(rules.min_samples_leaf, l2, least, direction=data.direction, l1=l1)
-        self._min_gain = rules.min_gain / unit * words.hessian_unit / unit
+        self.shards, self.rules, self.packings, self.n_active = shards, rules, packings, n_active
+        self.table = table = shards.table
+        self.layout, self.cells = table.layout, table.cells
         self._least_rows = max(2 * rules.min_samples_leaf, rules.min_samples_split)
-        self._levels = LevelMoments(data.wide, gradient, weight) if data.wide.bins else None
-        draws = rules.max_features and rules.max_features < data.n_features
-        self._random = np.random.default_rng(seed) if draws else None
+        self._draws_features = (rules.max_features or table.n_features) < table.n_features
+        self._needs_seeds = self._draws_features
+        # In the units of each tree's words.
+        self._l1 = {tree: rules.l1 / own.gradient_unit for tree, own in packings.items()}
+        self._l2 = {tree: rules.l2 / own.hessian_unit for tree, own in packings.items()}
+        self._min_hessian = {tree: min_hessian / own.hessian_unit for tree, own in packings.items()}
+        self._direction = None
+        if rules.monotonic is not None:
+            self._direction = rules.monotonic[self.layout.feature].astype(np.float32)
+        self._records: dict[int, Array] = {}  # what each root proves of the wide columns
 
-    def grow(self, rows: Rows, n_active: int) -> Growth:
-        """Grow on the first `n_active` of `rows`, and let the others follow."""
-        rules, root = self.rules, Node(rows, [0, 0, n_active], 0)
-        growth = Growth(root)
-        if not (self.layout.n_cells and self.may_split(root)):
-            return growth
-        if rules.interactions is not None:
-            root.groups = np.ones(len(rules.interactions), bool)
-        first_column = self._sum(root)[:, : self.cells.width[0]]
-        totals = first_column[:, -1] if self.layout.n_cuts else first_column.sum(axis=1)
-        root.sums = totals.tolist()
-        waiting: list[tuple[float, int]] = []
-        self._offer(root, 0, waiting)
-        for splits_left in range((rules.max_leaf_nodes or n_active) - 2, -1, -1):
-            if not waiting:
-                break
-            place = heapq.heappop(waiting)[1]
-            parent = growth.nodes[place]
-            left, right = self._divide(parent)
-            first = growth.split(place, left, right)
-            if splits_left and (self.may_split(left) or self.may_split(right)):
-                # Only the smaller child is summed; the other is the difference.
-                small, large = (left, right) if left.sums[2] <= right.sums[2] else (right, left)
-                large.histogram = parent.histogram
-                large.histogram -= self._sum(small)
-                if self._levels is not None:
-                    large.moments = parent.moments
-                    large.moments -= small.moments
-                self._offer(left, first, waiting)
-                self._offer(right, first + 1, waiting)
-            del parent.histogram
-        return growth
+    def grow(
+        self, seeds: Sequence[int], pulls: Sequence[Magnitudes], least_gains: dict[int, float]
+    ) -> list[GrowingTree]:
+        """Grow the trees. `seeds` and `pulls` are those of all trees of the round."""
+        roots = self._plant(seeds, pulls)
+        max_splits = (self.rules.max_leaf_nodes or self.n_active) - 1
+        units = [own.gain_unit or 1.0 for own in self.packings.values()]
+        trees = [
+            GrowingTree(root, max_splits, _LIKELY * least_gains.get(root.tree, np.inf) / unit)
+            for root, unit in zip(roots, units, strict=True)
+        ]
+        reach = _REACH * min(self.shards.latency / 16 + 1, 4)
+        most = ceil(_WAVE_CELLS * self.shards.latency / (len(trees) * self.layout.n_cells + 1))
+        while due := [node for tree in trees for node in tree.advance(reach, most)]:
+            self._divide(due)
+        for root, tree, unit in zip(roots, trees, units, strict=True):
+            least_gains[root.tree] = tree.least_gain * unit
+        return trees
 
     def may_split(self, node: Node) -> bool:
         return node.sums[2] >= self._least_rows and node.depth != self.rules.max_depth
 
-    def _sum(self, node: Node) -> Array:
-        rows = node.rows[: int(node.sums[2])]
-        node.histogram = self.data.summer.histogram(self.words, rows)
-        if self._levels is not None:
-            node.moments = self._levels.sum(rows)
-        return node.histogram
+    def _plant(self, seeds: Sequence[int], pulls: Sequence[Magnitudes]) -> list[Node]:
+        roots = [Node(tree, 1, [0, 0, self.n_active], 0) for tree in self.packings]
+        histograms, moments = self.shards.node_sums(Shard.plant, self.packings, pulls)
+        if not (self.layout.n_cells and self.may_split(roots[0])):
+            return roots
+        first_column = histograms[:, :, : self.cells.width[0]]
+        totals = first_column[:, :, -1] if self.layout.n_cuts else first_column.sum(axis=2)
+        for number, (root, sums) in enumerate(zip(roots, totals.T.tolist(), strict=True)):
+            root.sums, root.histogram = sums, histograms[:, number]
+            if moments is not None:
+                root.moments = moments[number]
+            if self.rules.interactions is not None:
+                root.groups = np.ones(len(self.rules.interactions), bool)
+            if self._needs_seeds:
+                root.seed = root_seeds([seeds[root.tree]]).item()
+        self._search(roots, histograms)
+        return roots
 
-    def _offer(self, node: Node, place: int, waiting: list[tuple[float, int]]) -> None:
-        """Let a node wait for its turn, if it has a cut worth making."""
-        if self.may_split(node) and (cut := self._search(node)) is not None:
-            node.cut = cut
-            heapq.heappush(waiting, (-rounded(cut.gain), place))
-        else:
+    def _divide(self, due: list[tuple[Node, bool]]) -> None:
+        """Divide a wave of nodes, and find the cuts of the children that could be split."""
+        splits, summed = [], []
+        for node, has_future in due:
+            test, (left, right) = self._test(node), self._children(node)
+            # Only the smaller child is summed; the other is the difference.
+            small, large = (left, right) if left.sums[2] <= right.sums[2] else (right, left)
+            is_summed = has_future and self.may_split(large)
+            splits.append(Split(node.tree, node.path, *test, small.path if is_summed else None))
+            if is_summed:
+                summed.append((node, small, large))
+        sums = self.shards.node_sums(Shard.split, splits)
+        if self._needs_seeds and summed:
+            seeds = child_seeds(np.array([node.seed for node, _, _ in summed], np.uint64)).tolist()
+            for number, (_, *children) in enumerate(summed):
+                for child in children:
+                    child.seed = seeds[number + child.path % 2 * len(summed)]
+        at_once = ceil(_SEARCHED_AT_ONCE / 2 / self.layout.n_cells)
+        for first in range(0, len(summed), at_once):
+            self._search_children(summed[first : first + at_once], sums, first)
+        for node, _ in due:
             del node.histogram
 
-    def _best_cut(self, node: Node, limits: Limits) -> Cut | None:
-        search = partial(best_cut, self.layout, node.histogram, node.sums, limits=limits)
-        if self._levels is None:
-            return search(None)
-        wide = self.data.wide
-        if node.depth and wide.n_cells <= _QUICK_CELLS:
-            # Doubt only lowers gains, so it matters only if a wide column wins without it.
-            cut = search(None)
-            if cut is None or cut.cell < self.layout.n_cells - wide.n_cells:
-                return cut
-        return search(self._levels.trust(node.moments, node.histogram, node.sums[2]))
+    def _search_children(
+        self, families: list[tuple[Node, Node, Node]], sums: NodeSums, first: int
+    ) -> None:
+        """Search the children of some nodes, whose smaller ones have the sums from `first` on."""
+        of_small, moments = sums
+        nodes = [large for _, _, large in families]
+        smalls = {at: own[1] for at, own in enumerate(families, first) if self.may_split(own[1])}
+        shape = len(of_small), len(nodes) + len(smalls), self.layout.n_cells
+        histograms = np.empty(shape, of_small.dtype)
+        for number, (parent, small, large) in enumerate(families):
+            large.histogram = histograms[:, number]
+            np.subtract(parent.histogram, of_small[:, first + number], out=large.histogram)
+            if moments is not None:
+                small.moments = moments[first + number]
+                large.moments = parent.moments - small.moments
+        for number, small in smalls.items():
+            small.histogram = histograms[:, len(nodes)]
+            small.histogram[:] = of_small[:, number]
+            nodes.append(small)
+        self._search(nodes, histograms)
 
-    def _search(self, node: Node) -> Cut | None:
-        cut = self._best_cut(node, self._limits(node))
-        return cut if cut is not None and cut.gain > self._min_gain else None
+    def _search(self, nodes: list[Node], histograms: Array) -> None:
+        """Give each node its best cut, if it has one worth making."""
+        totals = np.array([node.sums for node in nodes], histograms.dtype).T[:, :, None]
+        wide, limits = self.table.wide, self._limits(nodes, histograms.dtype)
+        scores = None
+        if not wide.n_cells or (nodes[0].depth and wide.n_cells <= _QUICK_CELLS):
+            scores = score_cuts(self.layout, histograms, totals, None, limits)
+        # Doubt only lowers gains, so it matters only if a wide column wins without it.
+        if scores is None or (wide.n_cells and self._is_led_by_wide(scores)):
+            trust = self._trust(nodes, histograms, totals)
+            scores = score_cuts(self.layout, histograms, totals, trust, limits)
+        for node, cut in zip(
+            nodes, self._choose(nodes, histograms, totals, scores, limits), strict=True
+        ):
+            if cut is None:
+                del node.histogram
+            else:
+                node.set_cut(cut)
 
-    def _limits(self, node: Node) -> Limits:
-        """Apply the interaction constraints, then draw `max_features`' share of what is left."""
-        rules, n_features, limits = self.rules, self.data.n_features, self.limits
-        limits.bounds = node.bounds
-        if rules.interactions is None and self._random is None:
-            return limits
-        is_allowed = np.ones(n_features, bool)
-        if rules.interactions is not None:
-            is_allowed = node.groups @ rules.interactions
-        if rules.max_features and self._random is not None:
-            features = self._random.permutation(is_allowed.nonzero()[0])
-            is_allowed[features[-(-len(features) * rules.max_features // n_features) :]] = False
-        limits.is_allowed = is_allowed[self.layout.feature_of_column].repeat(self.layout.widths)
+    def _is_led_by_wide(self, scores: Scores) -> bool:
+        return bool(
+            scores.gains.argmax(axis=1).max() >= self.layout.n_cells - self.table.wide.n_cells
+        )
+
+    def _choose(
+        self, nodes: list[Node], histograms: Array, totals: Array, scores: Scores, limits: Limits
+    ) -> list[Cut | None]:
+        cuts = first_best_cuts(scores, [node.sums for node in nodes], self.layout.n_cuts)
+        if not (least := self.rules.min_gain):
+            return cuts
+        return [
+            cut if cut and cut.gain * self.packings[node.tree].gain_unit > least else None
+            for node, cut in zip(nodes, cuts, strict=True)
+        ]
+
+    def _trust(self, nodes: list[Node], histograms: Array, totals: Array) -> Array:
+        wide = self.table.wide
+        evidence = wide.evidence(np.array([node.moments for node in nodes]), histograms, totals[2])
+        if not nodes[0].depth:
+            records = evidence.record().reshape(2, len(nodes), -1).swapaxes(0, 1)
+            self._records = dict(zip(self.packings, records, strict=True))
+        of_roots = np.array([self._records[node.tree] for node in nodes])
+        return wide.trust(evidence, of_roots.swapaxes(0, 1))
+
+    def _limits(self, nodes: list[Node], dtype: np.dtype) -> Limits:
+        rules = self.rules
+        limits = Limits(rules.min_samples_leaf, direction=self._direction)
+        if rules.l1:
+            limits.l1 = np.array([[self._l1[node.tree]] for node in nodes])
+        if rules.l2:
+            limits.l2 = np.array([[self._l2[node.tree]] for node in nodes])
+        if max(self._min_hessian.values()) > rules.min_samples_leaf:  # each row has a unit at least
+            most = 2**31 - 1 if dtype == np.int32 else 2**62
+            least = [[ceil(min(self._min_hessian[node.tree], most))] for node in nodes]
+            limits.min_hessian = np.array(least, dtype)
+        if rules.monotonic is not None and any(node.bounds != UNBOUNDED for node in nodes):
+            limits.bounds = np.array([node.bounds for node in nodes]).T[:, :, None]
+        if rules.interactions is not None or self._draws_features:
+            by_column = self._allowed_features(nodes)[:, self.layout.feature_of_column]
+            limits.is_allowed = by_column.repeat(self.layout.widths, axis=1)
         return limits
 
-    def _divide(self, node: Node) -> tuple[Node, Node]:
-        rules, rows, column = self.rules, node.rows, self.layout.column.item(node.cut.cell)
-        left_rows, right_rows = self._sides(node, column)
-        if not isinstance(rows, range):
-            left_rows, right_rows = gather(rows, left_rows), gather(rows, right_rows)
-        left = Node(left_rows, node.cut.left, node.depth + 1)
-        right = Node(right_rows, list(map(sub, node.sums, left.sums)), left.depth)
+    def _allowed_features(self, nodes: list[Node]) -> Array:
+        """Apply the interaction constraints, then draw `max_features`' share of what is left."""
+        rules, n_features = self.rules, self.table.n_features
+        is_allowed = np.ones((len(nodes), n_features), bool)
         if rules.interactions is not None:
-            is_kept = rules.interactions[:, self.cells.feature[column]]
-            left.groups = right.groups = node.groups & is_kept
-        if rules.monotonic is not None:
-            l1, l2 = self.limits.l1, self.limits.l2
-            sums = ((shrunk(side.sums[0], l1), side.sums[1] + l2) for side in (left, right))
-            direction = rules.monotonic[self.cells.feature[column]]
-            left.bounds, right.bounds = split_bounds(node.bounds, direction, *sums)
-        return left, right
+            is_allowed = np.array([node.groups for node in nodes]) @ rules.interactions
+        if rules.max_features and self._draws_features:
+            seeds = np.array([[node.seed] for node in nodes], np.uint64)
+            keys = (draw(seeds, np.arange(n_features)) | 1) * is_allowed
+            n_drawn = -(-is_allowed.sum(axis=1) * rules.max_features // n_features)
+            is_allowed &= keys >= np.sort(keys)[np.arange(len(nodes)), -n_drawn][:, None]
+        return is_allowed
 
-    def _sides(self, node: Node, column: int) -> tuple[Array, Array]:
-        """Return the places among the node's rows that go left, and those that go right."""
-        layout, cut, bins = self.layout, node.cut, of_rows(self.data.bins.column(column), node.rows)
+    def _test(self, node: Node) -> tuple[int, int, int, Array | None, float | None]:
+        """Return how the node's cut tests a row; see `Split`."""
+        layout, cut = self.layout, node.cut
+        column = layout.column.item(cut.cell)
         if cut.order is not None:
-            is_left = gather(self._list_levels(node, cut.order, column), bins)
-        else:
-            is_left = bins <= layout.bin.item(cut.cell)
-            if layout.missing_left.item(cut.cell):
-                is_left |= bins == layout.missing_bin.item(column)
-        return is_left.nonzero()[0], (~is_left).nonzero()[0]
+            return column, 0, -1, self._list_levels(node, cut.order, column), None
+        missing_bin = layout.missing_bin.item(column) if layout.missing_left.item(cut.cell) else -1
+        return column, layout.bin.item(cut.cell), missing_bin, None, cut.last_left
+
+    def _children(self, node: Node) -> tuple[Node, Node]:
+        rules, cut, tree = self.rules, node.cut, node.tree
+        left = Node(tree, 2 * node.path, cut.left, node.depth + 1)
+        right = Node(tree, left.path + 1, list(map(sub, node.sums, cut.left)), left.depth)
+        if rules.interactions is not None:
+            is_kept = rules.interactions[:, self.layout.feature.item(cut.cell)]
+            left.groups = right.groups = node.groups & is_kept
+        if self._direction is not None:
+            l1, l2, sums = self._l1[tree], self._l2[tree], (left.sums, right.sums)
+            steps = (-(shrunk(own[0], l1) if l1 else own[0]) / (own[1] + l2) for own in sums)
+            direction = self._direction.item(cut.cell)
+            left.bounds, right.bounds = bounds_of_pair(node.bounds, direction, *steps)
+        node.children = left, right
+        return left, right
 
     def _list_levels(self, node: Node, order: Array, column: int) -> Array:
         """Settle which side of a category split is listed and goes left. Tell it for each bin."""

@@ -10,18 +10,8 @@ import numpy as np
 from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges, starts_of
 from skensemble._engine.encoding.ranking import sorted_rows
 from skensemble._engine.histogram.bins import DenseBins
-from skensemble._engine.histogram.cuts import (
-    Cut,
-    Limits,
-    Sums,
-    above_noise,
-    cut_gains,
-    least_tied,
-    tolerance_of,
-)
-from skensemble._engine.histogram.growth import Node
 from skensemble._engine.histogram.layout import Layout
-from skensemble._engine.histogram.words import Words
+from skensemble._engine.histogram.words import Packing
 
 _SAFETY = 1 - 1e-6  # opens a bin whose bound falls short by no more than rounding could explain
 
@@ -50,68 +40,51 @@ class SortedBins:
         self._is_first = np.zeros(layout.n_cuts, bool)
         self._is_first[layout.starts], self._firsts = True, layout.starts
 
-    def improve(
-        self, cut: Cut | None, node: Node, words: Words, labels: Array, limits: Limits
-    ) -> Cut | None:
-        """Return the better of `cut` and the best cut inside a bin. `labels` marks nodes' rows."""
-        edges, known = node.histogram[:, : len(self._size)], cut.gain if cut else 0.0
-        opened = self._promising(edges, node.sums, known, words.magnitude_unit)
-        if not len(opened):
-            return cut
-        owner, inside, last_left = self._cuts_inside(opened, words, labels, node.label)
-        if not len(owner):
-            return cut
-        before = gather(edges, opened - 1, 1) * ~gather(self._is_first, opened)
-        left = inside + gather(before, owner, 1)
-        gains = cut_gains(left, node.sums, limits)
-        best = max(gains.max().item(), known)
-        tolerance = tolerance_of(best, node.sums)
-        is_tied = gains >= least_tied(best, tolerance)
-        hit = int(is_tied.argmax())
-        cell = opened.item(owner[hit])
-        if not is_tied[hit]:
-            return cut
-        if cut is not None and known >= best - tolerance and cut.cell < cell:
-            return cut
-        gain = above_noise(best, tolerance)
-        return Cut(gain, cell, left[:, hit].tolist(), last_left=last_left[hit])
-
-    def _promising(self, left: Array, totals: Sums, gain: float, magnitude_unit: float) -> Array:
-        """Return the cells inside which a cut could gain `gain`."""
-        g, h, count, magnitude = left
+    def promising(self, histograms: Array, totals: Array, gain: Array, packing: Packing) -> Array:
+        """Return the (nodes, cells) inside which a cut could gain its node's `gain`."""
+        g, h, count, magnitude = histograms[:, :, : len(self._size)]
         drift = h * (totals[0] / totals[1])
         excess, balance = g - drift, totals[1] - h
         balance *= h
-        travel = magnitude * magnitude_unit
+        travel = magnitude * 2.0**packing.dropped_bits
         travel += np.abs(drift, out=drift)
         # Twice the furthest that the excess can get within a bin, on the way from edge to edge.
-        reach = np.abs(excess[1:] + excess[:-1])
-        reach += travel[1:]
-        reach -= travel[:-1]
+        reach = np.abs(excess[:, 1:] + excess[:, :-1])
+        reach += travel[:, 1:]
+        reach -= travel[:, :-1]
         reach *= reach
-        needed = np.minimum(balance[1:], balance[:-1])
-        needed *= 4 * _SAFETY * gain / totals[1]
-        could_win = np.empty(len(g), bool)
-        np.greater_equal(reach, needed, out=could_win[1:])
-        could_win[1:] &= count[1:] != count[:-1]
+        needed = np.minimum(balance[:, 1:], balance[:, :-1])
+        needed *= 4 * _SAFETY * gain[:, None] / totals[1]
+        could_win = np.empty(g.shape, bool)
+        np.greater_equal(reach, needed, out=could_win[:, 1:])
+        could_win[:, 1:] &= count[:, 1:] != count[:, :-1]
         # A column's first bin has no balance before it, and so no bound.
-        could_win[self._firsts] = count[self._firsts] > 1
+        could_win[:, self._firsts] = count[:, self._firsts] > 1
         could_win &= self._is_open
-        return flatnonzero(could_win)
+        return could_win
 
-    def _cuts_inside(
-        self, opened: Array, words: Words, labels: Array, label: int
-    ) -> tuple[Array, Array, Array]:
-        """Return each cut's bin among `opened`, its sums within that bin, and its last value."""
-        size = gather(self._size, opened)
-        row = gather(self._rows, ranges(gather(self._start, opened), size))
-        members = flatnonzero(gather(labels, row) == label)
+    def cuts_inside(
+        self,
+        opened: Array,
+        histograms: Array,
+        packing: Packing,
+        words: list[Array],
+        label_of_row: Array,
+        label_of_node: Array,
+    ) -> tuple[Array, Array, Array, Array]:
+        """Return the node, cell, left sums and last value of each cut inside the `opened` bins."""
+        node, cell = np.divmod(flatnonzero(opened), opened.shape[1])
+        size = gather(self._size, cell)
+        row = gather(self._rows, ranges(gather(self._start, cell), size))
+        members = flatnonzero(gather(label_of_row, row) == gather(label_of_node, node).repeat(size))
         owner, row = gather(owners(size), members), gather(row, members).astype(np.intp)
-        value = gather(self._values, row + gather(gather(self._first_value, opened), owner))
+        value = gather(self._values, row + gather(gather(self._first_value, cell), owner))
         cuts = flatnonzero((value[1:] != value[:-1]) & (owner[1:] == owner[:-1]))
-        first = gather(starts_of(np.bincount(owner)), gather(owner, cuts))
-        running = np.zeros((len(words.words), len(row) + 1), np.int64)
-        for sums, word in zip(running, words.words, strict=True):
+        first, owner = starts_of(np.bincount(owner)), gather(owner, cuts)
+        running = np.zeros((len(words), len(row) + 1), np.int64)
+        for sums, word in zip(running, words, strict=True):
             np.add.accumulate(gather(word, row), out=sums[1:])
-        inside = gather(running, cuts + 1, 1) - gather(running, first, 1)
-        return gather(owner, cuts), words.unpack(list(inside)), gather(value, cuts)
+        inside = gather(running, cuts + 1, 1) - gather(running, gather(first, owner), 1)
+        before = histograms[:, node, cell - 1] * ~gather(self._is_first, cell)
+        left = packing.format.unpack(inside) + gather(before, owner, 1)
+        return gather(node, owner), gather(cell, owner), left, gather(value, cuts)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skensemble._engine.core.segments import SegmentSorter, flatnonzero, ranges, starts_of
+from skensemble._engine.core.segments import Array, SegmentSorter, flatnonzero, ranges, starts_of
 from skensemble._engine.encoding.binning import Cells
 
 
@@ -41,3 +41,9 @@ class Layout:
         if n_columns not in self._sorters:
             self._sorters[n_columns] = SegmentSorter(self.level_widths[:n_columns])
         return self._sorters[n_columns]
+
+
+def tiled(widths: Array, n_nodes: int) -> tuple[Array, Array]:
+    """Return the starts and the widths of some columns' cells, for one node after another."""
+    widths = widths[None].repeat(n_nodes, axis=0).ravel()
+    return starts_of(widths), widths

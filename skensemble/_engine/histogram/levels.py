@@ -1,58 +1,75 @@
-"""Sum the evidence on the levels of wide categorical columns, beside the histograms."""
+"""Sum the evidence on the levels of wide categorical columns, beside the histograms.
+
+A row's *pull* is its gradient, times its weight up to a cap. Its *moment* is the pull plus i times
+the pull's square, so that one pass adds up both.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from skensemble._engine.core.categories import FEW_LEVELS, Evidence, capped_weights
-from skensemble._engine.core.segments import Array, flatnonzero, starts_of
-from skensemble._engine.histogram.bins import DenseBins, Rows, SparseBins, of_rows
-from skensemble._engine.histogram.layout import Layout
+from skensemble._engine.core.segments import Array, starts_of
+from skensemble._engine.encoding.binning import Cells
+from skensemble._engine.histogram.bins import Rows, joined, of_rows
+from skensemble._engine.histogram.layout import tiled
+from skensemble._engine.histogram.words import Magnitudes
+
+
+def evidence_cap(weight: Array) -> float:
+    """Return the weight at which a row counts as a whole observation of its level."""
+    weight = weight[weight > 0]
+    shares = capped_weights(weight, np.zeros(1, np.intp), np.array([len(weight)]))
+    return float(weight.min() / shares.min())
+
+
+def row_moments(pull: Array, of_all: Magnitudes) -> Array:
+    """Return the moments, rounded just so far that their sums are exact in any order."""
+    largest = of_all.largest or 1.0
+    moments = np.empty(len(pull), np.complex128)
+    np.divide(pull, largest, out=moments.real)
+    np.square(moments.real, out=moments.imag)
+    shift = np.ldexp(3.0, np.frexp(of_all.total / largest + 1)[1]) * (1 + 1j)
+    moments += shift
+    moments -= shift
+    return moments
 
 
 class WideColumns:
-    """The categorical columns of more than a few levels."""
+    """The categorical columns of more than a few levels. Their cells are the last."""
 
-    def __init__(self, bins: DenseBins | SparseBins, layout: Layout) -> None:
-        cells = bins.cells
+    def __init__(self, cells: Cells) -> None:
         n_levels = (cells.width - cells.has_missing)[cells.n_numeric :]
-        n_narrow = int((n_levels <= FEW_LEVELS).sum())
-        self.n_levels, self.widths = n_levels[n_narrow:], layout.level_widths[n_narrow:]
+        first = cells.n_numeric + int((n_levels <= FEW_LEVELS).sum())
+        self.columns = range(first, len(cells.width))
+        self.n_levels, self.widths = n_levels[first - cells.n_numeric :], cells.width[first:]
         self.starts, self.n_cells = starts_of(self.widths), int(self.widths.sum())
-        self.bins = list(map(bins.column, range(cells.n_numeric + n_narrow, len(cells.width))))
 
+    def sum(self, bins: list[Array], nodes: Sequence[tuple[Array, Rows]]) -> Array:
+        """Return (nodes, cells) moments, given each node's rows and the moments of its tree."""
+        sums = np.zeros(len(nodes) * self.n_cells, np.complex128)
+        moments = np.concatenate([of_rows(own, rows) for own, rows in nodes])
+        first = np.arange(0, len(sums), self.n_cells).repeat([len(rows) for _, rows in nodes])
+        rows = joined([rows for _, rows in nodes])
+        for start, column in zip(self.starts.tolist(), bins, strict=True):
+            np.add.at(sums[start:], first + of_rows(column, rows), moments)
+        return sums.reshape(len(nodes), -1)
 
-class LevelMoments:
-    """One tree's evidence. `gradient` is weighted by `weight`.
+    def evidence(self, moments: Array, histograms: Array, n_rows: Array) -> Evidence:
+        """Return the evidence of some nodes, with a group for each node and column."""
+        rows = histograms[2, :, -self.n_cells :].astype(np.float32)
+        means = np.add.reduce(moments[:, : self.widths.item(0)], 1, keepdims=True) / n_rows
+        mean = means.real
+        variance = np.maximum(means.imag - mean * mean, 1e-12 * means.imag + 1e-16)
+        pull = moments.real - rows * mean
+        squares = ((moments.imag - mean * (moments.real + pull)) / variance).astype(np.float32)
+        pull = (pull / np.sqrt(variance)).astype(np.float32).ravel()
+        by_level = rows.ravel(), pull * pull, np.abs(squares).ravel()
+        return Evidence(
+            *by_level, *tiled(self.widths, len(rows)), variance.repeat(len(self.widths))
+        )
 
-    A *moment* is a row's pull plus i times its square, so that one pass adds up both.
-    """
-
-    def __init__(self, wide: WideColumns, gradient: Array, weight: Array | None) -> None:
-        if weight is not None:
-            rows = flatnonzero(weight > 0)
-            own, gradient = weight[rows], gradient.copy()
-            gradient[rows] *= capped_weights(own, np.zeros(1, np.intp), np.array([len(own)])) / own
-        self._wide, self._moments = wide, np.empty(len(gradient), np.complex128)
-        np.divide(gradient, np.abs(gradient).max() or 1, out=self._moments.real)
-        np.square(self._moments.real, out=self._moments.imag)
-        self._record: Array | None = None
-
-    def sum(self, rows: Rows) -> Array:
-        """Return the moments of some rows in each cell of the wide columns."""
-        sums, own = np.zeros(self._wide.n_cells, np.complex128), of_rows(self._moments, rows)
-        for start, bins in zip(self._wide.starts.tolist(), self._wide.bins, strict=True):
-            np.add.at(sums[start:], of_rows(bins, rows), own)
-        return sums
-
-    def trust(self, sums: Array, histogram: Array, n_rows: float) -> Array:
-        """Return the trust in the cells of the wide columns. The root must be the first to ask."""
-        wide, rows = self._wide, histogram[2, -len(sums) :].astype(np.float32)
-        moments = complex(np.add.reduce(sums[: wide.widths.item(0)])) / n_rows
-        mean = moments.real
-        variance = max(moments.imag - mean * mean, 1e-12 * moments.imag, 1e-200)
-        pull = sums.real - np.multiply(rows, mean, dtype=np.float64)
-        squares = ((sums.imag - mean * (sums.real + pull)) * (1 / variance)).astype(np.float32)
-        pull = (pull * variance**-0.5).astype(np.float32)
-        evidence = Evidence(rows, pull * pull, np.abs(squares), wide.starts, wide.widths, variance)
-        if self._record is None:
-            self._record = evidence.record()
-        return evidence.trust(wide.n_levels, self._record)
+    def trust(self, evidence: Evidence, records: Array) -> Array:
+        """Return the (nodes, cells) trust, given the (2, nodes, columns) records of their roots."""
+        n_levels = self.n_levels[None].repeat(records.shape[1], axis=0).ravel()
+        return evidence.trust(n_levels, records.reshape(2, -1)).reshape(-1, self.n_cells)

@@ -1,100 +1,106 @@
-"""Sum the words of a node's rows into its histogram.
+"""Sum the words of nodes' rows into their histograms.
 
 A matrix with one column a row and a one in each of the row's cells, times the vector of words, is
-the histogram of all features at once. SciPy's product releases the GIL.
+the histogram of all features at once. Small nodes share a product, each with cells of its own, and
+large ones take several. SciPy's product releases the GIL.
 """
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 from scipy import sparse
 
 from skensemble._engine.core.segments import Array, gather
-from skensemble._engine.histogram.bins import DenseBins, Rows, SparseBins, of_rows
+from skensemble._engine.histogram.bins import Bins, Rows, joined, of_rows
 from skensemble._engine.histogram.layout import Layout
-from skensemble._engine.histogram.words import Words
+from skensemble._engine.histogram.totals import reduce_segments
+from skensemble._engine.histogram.words import WordFormat
 
-_ENTRIES_AT_ONCE = 1 << 18  # the cells and the ones of one product stay in cache
-_WORTH_A_THREAD = 1 << 18  # entries
+# The entries and the cells of one product stay in cache.
+_ENTRIES_AT_ONCE, _CELLS_AT_ONCE = 1 << 18, 1 << 15
+_SHARED_ENTRIES = 1 << 16  # a larger node loses more by sharing a product than the calls cost
 
-
-class _Matrices(threading.local):
-    """Each thread's matrices, by their width. Refilling one costs a tenth of making one."""
-
-    def __init__(self) -> None:
-        self.by_width: dict[int, tuple[sparse.csc_array, Array]] = {}
-        self.ones = np.ones(0, np.int64)
+NodeRows = tuple[list[Array], Rows]  # the words of a node's tree, and the node's rows
 
 
 class Summer:
-    def __init__(self, bins: DenseBins | SparseBins, layout: Layout, n_threads: int) -> None:
-        self._bins, self._layout, self._matrices = bins, layout, _Matrices()
-        self._n_threads = n_threads
-        self._pool = ThreadPoolExecutor(n_threads - 1) if n_threads > 1 else None
-        entries = max(_ENTRIES_AT_ONCE, 32 * bins.cells.n_cells)
-        self._rows_a_product = max(64, int(entries / max(bins.entries_a_row, 1)))
+    def __init__(self, bins: Bins, layout: Layout) -> None:
+        self._bins, self._layout = bins, layout
+        # Refilling a matrix costs a tenth of making one, so they are kept by their shape.
+        self._matrices: dict[tuple[int, int], sparse.csc_array] = {}
+        self._ones = np.ones(0, np.int64)
+        n_cells, entries_a_row = bins.cells.n_cells, max(bins.entries_a_row, 1)
+        self._most_rows = max(64, int(max(_ENTRIES_AT_ONCE, 32 * n_cells) / entries_a_row))
+        self._most_nodes = _CELLS_AT_ONCE // max(n_cells, 1)
+        self._shared_rows = int(_SHARED_ENTRIES / entries_a_row)
 
-    def histogram(self, words: Words, rows: Rows) -> Array:
-        """Return the (fields, cells) sums of some rows; see `Layout`."""
-        n_entries = len(rows) * self._bins.entries_a_row
-        if self._pool is None or n_entries < 2 * _WORTH_A_THREAD:
-            return self._sum(words, rows)
-        n_shares = min(self._n_threads, int(n_entries // _WORTH_A_THREAD), len(rows))
-        own, *shares = _pieces(rows, n_shares)
-        others = [self._pool.submit(self._sum, words, share) for share in shares]
-        histogram = self._sum(words, own)
-        for other in others:
-            histogram += other.result()
-        return histogram
+    def histograms(self, word_format: WordFormat, nodes: Sequence[NodeRows]) -> Array:
+        """Return the (fields, nodes, cells) sums; see `Layout`."""
+        shape = len(word_format.fields), len(nodes), self._layout.n_cells
+        histograms: Array = np.empty(shape, word_format.dtype)
+        if not histograms.size:
+            return histograms
+        most_rows = min(word_format.max_rows, self._most_rows)
+        for group in self._groups([len(rows) for _, rows in nodes], most_rows):
+            (words, rows), own = nodes[group.start], histograms[:, group]
+            if len(rows) <= most_rows:
+                word_format.unpack(self._sum(nodes[group]), own)
+                continue
+            step = ceil(len(rows) / ceil(len(rows) / most_rows))
+            word_format.unpack(self._sum([(words, rows[:step])]), own)
+            for start in range(step, len(rows), step):
+                own += word_format.unpack(self._sum([(words, rows[start : start + step])]))
+        return histograms
 
-    def _sum(self, words: Words, rows: Rows) -> Array:
-        n_pieces = -(-len(rows) // min(words.max_rows, self._rows_a_product))
-        if n_pieces == 1:
-            return self._sum_piece(words, rows)
-        first, *others = _pieces(rows, n_pieces)
-        histogram = self._sum_piece(words, first)
-        for piece in others:
-            histogram += self._sum_piece(words, piece)
-        return histogram
+    def _groups(self, sizes: list[int], most_rows: int) -> list[slice]:
+        """Return the stretches of nodes that share a product."""
+        groups, first, n_rows, small = [], 0, 0, min(self._shared_rows, most_rows)
+        for node, size in enumerate(sizes):
+            n_rows += size if size <= small else self._most_rows + 1
+            if node and (n_rows > self._most_rows or node - first >= self._most_nodes):
+                groups.append(slice(first, node))
+                first, n_rows = node, size if size <= small else self._most_rows + 1
+        return [*groups, slice(first, len(sizes))]
 
-    def _sum_piece(self, words: Words, rows: Rows) -> Array:
-        """Sum rows that are too few to overflow the words."""
+    def _sum(self, nodes: Sequence[NodeRows]) -> list[Array]:
+        """Return each word's (nodes, cells) sums. No node has rows enough to overflow them."""
         cells, layout, skipped = self._bins.cells, self._layout, self._bins.skipped
-        matrix, vector = self._matrix(rows)
-        own, by_word = vector[: len(rows)], []
-        for word in words.words:
-            own[:] = of_rows(word, rows)
-            sums = matrix @ vector
+        sizes = np.array([len(rows) for _, rows in nodes])
+        rows = joined([rows for _, rows in nodes])
+        matrix = self._matrix(rows, sizes)
+        vector, by_word = np.empty(matrix.shape[1], np.int64), []
+        for word in range(len(nodes[0][0])):
+            own = vector[: len(rows)]
+            np.concatenate([of_rows(words[word], some) for words, some in nodes], out=own)
+            sums = (matrix @ vector).reshape(-1, cells.n_cells)[: len(nodes)]
             if skipped is None:
-                total = np.add.reduce(sums[: cells.width.item(0)])
+                total = np.add.reduce(sums[:, : cells.width.item(0)], 1, keepdims=True)
             else:  # those cells get what the others leave of the total
-                total = np.add.reduce(own)
-                sums[skipped] += total - np.add.reduceat(sums, cells.first)
+                total = reduce_segments(np.add, own, sizes)[:, None]
+                sums[:, skipped] += total - np.add.reduceat(sums, cells.first, 1)
             if layout.source is not None:
-                sums = gather(sums, layout.source)
+                sums = gather(sums, layout.source, 1)
             # As in `segment_cumsum`, with the same total for every column.
-            sums[layout.restarts] -= total
-            cuts = sums[: layout.n_cuts]
-            np.add.accumulate(cuts, out=cuts)
+            sums[:, layout.restarts] -= total
+            cuts = sums[:, : layout.n_cuts]
+            np.add.accumulate(cuts, 1, out=cuts)
             by_word.append(sums)
-        return words.unpack(by_word)
+        return by_word
 
-    def _matrix(self, rows: Rows) -> tuple[sparse.csc_array, Array]:
-        """Return the one-hot matrix of some rows, padded with empty columns, and its vector."""
-        own, width = self._matrices, 1 << max(7, (len(rows) - 1).bit_length())
-        if width not in own.by_width:
-            matrix = sparse.csc_array((self._bins.cells.n_cells, width), dtype=np.int64)
-            own.by_width[width] = matrix, np.zeros(width, np.int64)
-        matrix, vector = own.by_width[width]
-        cells, matrix.indptr = self._bins.entries(rows, width)
-        if len(own.ones) < len(cells):
-            own.ones = np.ones(2 * len(cells), np.int64)
-        matrix.indices, matrix.data = cells, own.ones[: len(cells)]
-        return matrix, vector
-
-
-def _pieces(rows: Rows, n_pieces: int) -> list[Rows]:
-    edges = [len(rows) * piece // n_pieces for piece in range(n_pieces + 1)]
-    return [rows[start:stop] for start, stop in pairwise(edges)]
+    def _matrix(self, rows: Rows, sizes: Array) -> sparse.csc_array:
+        """Return the one-hot matrix of some nodes' rows, padded to powers of two."""
+        n_cells = self._bins.cells.n_cells
+        shape = n_cells << (len(sizes) - 1).bit_length(), 1 << max(9, (len(rows) - 1).bit_length())
+        if shape not in self._matrices:
+            self._matrices[shape] = sparse.csc_array(shape, dtype=np.int64)
+        matrix = self._matrices[shape]
+        cells, edges = self._bins.entries(rows, shape[1])
+        if len(sizes) > 1:
+            n_entries = gather(edges, sizes.cumsum())
+            n_entries[1:] -= n_entries[:-1].copy()
+            cells += np.arange(0, len(sizes) * n_cells, n_cells, np.int32).repeat(n_entries)
+        if len(self._ones) < len(cells):
+            self._ones = np.ones(2 * len(cells), np.int64)
+        matrix.indptr, matrix.indices, matrix.data = edges, cells, self._ones[: len(cells)]
+        return matrix

@@ -1,11 +1,10 @@
-"""Write each row's gradient, hessian and count as fixed-point fields of int64 words.
+"""Write each row's gradient, hessian and count as fixed-point fields of int64 *words*.
 
 Summing a word costs the same whatever it holds, so the tightest packing that still resolves a
 typical row is used. Leaf values never come from these sums.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,118 +12,120 @@ from skensemble._engine.core.segments import Array
 
 # One word holds all three fields for up to this many rows at a time: 26, 25 and 13 bits.
 TIGHT_ROWS = 2**13 - 1
-# The least number of units that a typical row's field must get, tightly packed or not.
-_TIGHT_UNITS, _UNITS = 4, 2**12
-_EXACT_BITS, _NARROW_BITS = 52, 31  # what sums in float64 and in int32 can hold
-_TINY = np.finfo(np.float64).tiny
+# The least number of units that a typical row's field must get, in coarse and in fine sums.
+_COARSE_UNITS, _FINE_UNITS = 4, 2**12
+_FINE_BITS, _COARSE_BITS = 52, 31  # what sums in float64 and in int32 can hold
+_TINY = float(np.finfo(np.float64).tiny)
 
 
-@dataclass(eq=False)
-class Words:
-    words: list[Array]  # each with one element a row
+class Magnitudes(NamedTuple):
+    """What limits the unit of a statistic: its absolute values over all rows."""
+
+    total: float
+    largest: float
+    typical: float = 0.0  # the median of a sample, in which zeros count as large: they need no unit
+
+    def unit(self, bits: int, max_rows: int) -> float:
+        """Return the unit in which no `max_rows` rows add up to 2**bits, rounding included."""
+        return max(min(self.total, self.largest * max_rows) / (2.0**bits - 2 * max_rows), _TINY)
+
+
+class WordFormat(NamedTuple):
     # (word, lowest bit, bits) of the gradient, hessian and count. A word's top field has 0 bits.
+    # Where all hessians are one, the count's field serves for both.
     fields: tuple[tuple[int, int, int], ...]
-    gradient_unit: float
-    hessian_unit: float
     max_rows: int  # how many rows may be added up at once
     dtype: type = np.float64  # of the unpacked sums, which it holds exactly
-    magnitude_unit: float = 1.0  # of a fourth field, in units of the gradient
 
-    def unpack(self, sums: Sequence[Array]) -> Array:
-        """Turn the sums of each word into (fields, cells)."""
-        unpacked: Array = np.empty((len(self.fields), len(sums[0])), self.dtype)
+    def unpack(self, sums: Any, out: Array | None = None) -> Array:
+        """Turn the sums of each word into those of each field."""
+        unpacked = np.empty((len(self.fields), *sums[0].shape), self.dtype) if out is None else out
         for number, (word, shift, bits) in enumerate(self.fields):
             field = sums[word] >> shift if shift else sums[word]
             unpacked[number] = field & ((1 << bits) - 1) if bits else field
         return unpacked
 
 
-class _Statistic:
-    """One statistic of all rows, and what limits its unit."""
+class Packing(NamedTuple):
+    """How the rows are written for one tree."""
 
-    def __init__(self, values: Array, magnitude: Array) -> None:
-        self.values, self._magnitude = values, magnitude
-        self.total, self.largest = magnitude.sum(), magnitude.max()
+    format: WordFormat
+    gradient_unit: float
+    hessian_unit: float = 1.0
+    dropped_bits: int = 0  # by which a fourth field, the absolute gradient, is coarser
 
-    def unit(self, bits: int, max_rows: int) -> float:
-        """Return the unit in which no `max_rows` rows add up to 2**bits, rounding included."""
-        unit: float = min(self.total, self.largest * max_rows) / (2.0**bits - 2 * max_rows)
-        return max(unit, _TINY)
+    @property
+    def gain_unit(self) -> float:
+        return self.gradient_unit / self.hessian_unit * self.gradient_unit
 
-    def is_resolved(self, unit: float, least: int, probe: Array | slice) -> bool:
-        """Tell whether half of the probed rows get `least` units, or need none."""
-        sample = self._magnitude[probe]
-        return bool(2 * np.count_nonzero(sample[sample < least * unit]) <= len(sample))
+    def words(self, gradient: Array, hessian: Array | None) -> list[Array]:
+        """Return the words of weighted derivatives, each with one element a row."""
+        of_gradient, of_hessian, of_count, *of_magnitude = self.format.fields
+        values = {of_gradient: _in_units(gradient, self.gradient_unit)}
+        if of_magnitude:
+            values[of_magnitude[0]] = (np.abs(values[of_gradient]) >> self.dropped_bits) + 1
+        if of_hessian != of_count:
+            hessian = np.ones_like(gradient) if hessian is None else hessian
+            values[of_hessian] = _in_units(hessian, self.hessian_unit, least=1)
+        words: dict[int, Array] = {}
+        for (word, shift, _), field in values.items():
+            if shift:
+                field <<= shift
+            words[word] = np.add(field, words[word], out=field) if word in words else field
+        if of_count[0] not in words:
+            words[of_count[0]] = np.zeros(len(gradient), np.int64)
+        words[of_count[0]] += 1
+        return [words[word] for word in range(len(words))]
 
-    def quantized(self, unit: float, least: int | None = None) -> Array:
-        scaled = self.values * (1 / unit)
-        if least is not None:
-            np.maximum(scaled, least, out=scaled)
-        return np.rint(scaled, out=scaled).astype(np.int64)
+
+def _in_units(values: Array, unit: float, least: int | None = None) -> Array:
+    scaled = values * (1 / unit)
+    if least is not None:
+        np.maximum(scaled, least, out=scaled)
+    return np.rint(scaled, out=scaled).astype(np.int64)
 
 
-def _above(high: Array, bits: int, low: Array | int) -> Array:
-    """Put the field `high`, which is used up, above a field of this many bits."""
-    high <<= bits
-    high += low
-    return high
-
-
-def pack(
-    gradient: Array, hessian: Array | None, active: Array | slice, may_be_tight: bool
-) -> Words:
-    """Pack weighted derivatives. Only the `active` rows will be summed."""
-    n_rows = len(gradient)
-    stride = max(1, (n_rows if isinstance(active, slice) else len(active)) // 128)
-    probe = slice(None, None, stride) if isinstance(active, slice) else active[::stride]
-    g, count_bits = _Statistic(gradient, np.abs(gradient)), n_rows.bit_length()
-    count = (0, 0, count_bits)
-    if hessian is None:
-        narrow = _NARROW_BITS, _TIGHT_UNITS, np.int32
-        fine = min(63 - count_bits, _EXACT_BITS), _UNITS, np.float64
-        for bits, least, dtype in [narrow, fine] if may_be_tight else [fine]:
-            if g.is_resolved(unit := g.unit(bits, n_rows), least, probe):
-                word = _above(g.quantized(unit), count_bits, 1)
-                return Words([word], ((0, count_bits, 0), count, count), unit, 1.0, n_rows, dtype)
-        hessian = np.ones_like(gradient)
-    h = _Statistic(hessian, hessian)
-    if may_be_tight:
-        g_unit, h_unit = (max(s.unit(25, TIGHT_ROWS), s.unit(_NARROW_BITS, n_rows)) for s in (g, h))
-        if all(s.is_resolved(u, _TIGHT_UNITS, probe) for s, u in ((g, g_unit), (h, h_unit))):
-            word = _above(_above(g.quantized(g_unit), 25, h.quantized(h_unit, least=1)), 13, 1)
+def tightest_packing(
+    g: Magnitudes, h: Magnitudes | None, n_rows: int, may_be_coarse: bool
+) -> Packing:
+    """Return the packing of the fewest words that resolves the gradients `g` and hessians `h`."""
+    count_bits = n_rows.bit_length()
+    count, above_count = (0, 0, count_bits), (0, count_bits, 0)
+    bits_above_count = min(63 - count_bits, _FINE_BITS)
+    if h is None:
+        coarse = _COARSE_BITS, _COARSE_UNITS, np.int32
+        fine = bits_above_count, _FINE_UNITS, np.float64
+        for bits, least, dtype in [coarse, fine] if may_be_coarse else [fine]:
+            if g.typical >= least * (unit := g.unit(bits, n_rows)):
+                return Packing(WordFormat((above_count, count, count), n_rows, dtype), unit)
+        h = Magnitudes(n_rows, 1.0, 1.0)
+    if may_be_coarse:
+        g_unit, h_unit = (max(s.unit(25, TIGHT_ROWS), s.unit(_COARSE_BITS, n_rows)) for s in (g, h))
+        if g.typical >= _COARSE_UNITS * g_unit and h.typical >= _COARSE_UNITS * h_unit:
             fields = (0, 38, 0), (0, 13, 25), (0, 0, 13)
-            return Words([word], fields, g_unit, h_unit, TIGHT_ROWS, np.int32)
-    g_unit, h_unit = g.unit(_EXACT_BITS, n_rows), h.unit(min(63 - count_bits, _EXACT_BITS), n_rows)
-    if h.is_resolved(h_unit, _UNITS, probe):
-        words = [_above(h.quantized(h_unit, least=1), count_bits, 1), g.quantized(g_unit)]
-        return Words(words, ((1, 0, 0), (0, count_bits, 0), count), g_unit, h_unit, n_rows)
-    h_unit = h.unit(_EXACT_BITS, n_rows)
-    words = [g.quantized(g_unit), h.quantized(h_unit, least=1), np.ones(n_rows, np.int64)]
-    return Words(words, ((0, 0, 0), (1, 0, 0), (2, 0, 0)), g_unit, h_unit, n_rows)
+            return Packing(WordFormat(fields, TIGHT_ROWS, np.int32), g_unit, h_unit)
+    g_unit, h_unit = g.unit(_FINE_BITS, n_rows), h.unit(bits_above_count, n_rows)
+    if h.typical >= _FINE_UNITS * h_unit:
+        return Packing(WordFormat(((1, 0, 0), above_count, count), n_rows), g_unit, h_unit)
+    one_each = WordFormat(((0, 0, 0), (1, 0, 0), (2, 0, 0)), n_rows)
+    return Packing(one_each, g_unit, h.unit(_FINE_BITS, n_rows))
 
 
-def pack_exactly(pull: Array, weight: Array | None, with_magnitude: bool) -> Words:
-    """Pack weighted deviations as finely as float64 sums allow.
+def finest_packing(gradient: Array, weight: Array | None, with_magnitude: bool) -> Packing:
+    """Return a packing as fine as float64 sums allow.
 
-    With `with_magnitude`, a fourth field holds their absolute values, rounded up.
+    With `with_magnitude`, a fourth field holds the absolute gradients, rounded up.
     """
-    n_rows = len(pull)
-    g, count_bits = _Statistic(pull, np.abs(pull)), n_rows.bit_length()
-    shares_a_word = weight is None and not with_magnitude and count_bits <= 17
-    unit = g.unit(min(63 - count_bits, _EXACT_BITS) if shares_a_word else _EXACT_BITS, n_rows)
-    sums, count = g.quantized(unit), (0, 0, count_bits)
-    if shares_a_word:
-        fields = (0, count_bits, 0), count, count
-        return Words([_above(sums, count_bits, 1)], fields, unit, 1.0, n_rows)
-    packed = Words([np.ones(n_rows, np.int64), sums], ((1, 0, 0), count, count), unit, 1.0, n_rows)
+    n_rows, magnitude = len(gradient), np.abs(gradient)
+    g, count_bits = Magnitudes(magnitude.sum(), magnitude.max()), n_rows.bit_length()
+    count, above_count = (0, 0, count_bits), (0, count_bits, 0)
+    if weight is None and not with_magnitude and count_bits <= 17:
+        unit = g.unit(min(63 - count_bits, _FINE_BITS), n_rows)
+        return Packing(WordFormat((above_count, count, count), n_rows), unit)
+    of_weight, weight_unit = count, 1.0
     if weight is not None:
-        h = _Statistic(weight, weight)
-        packed.hessian_unit = h.unit(_EXACT_BITS, n_rows)
-        packed.fields = ((1, 0, 0), (2, 0, 0), count)
-        packed.words.append(h.quantized(packed.hessian_unit, least=1))
-    if with_magnitude:
-        dropped = max(0, count_bits + _EXACT_BITS - 62)
-        packed.words[0] = _above((np.abs(sums) >> dropped) + 1, count_bits, 1)
-        packed.fields += ((0, count_bits, 0),)
-        packed.magnitude_unit = 2.0**dropped
-    return packed
+        of_weight = 2, 0, 0
+        weight_unit = Magnitudes(weight.sum(), weight.max()).unit(_FINE_BITS, n_rows)
+    fields = ((1, 0, 0), of_weight, count) + (above_count,) * with_magnitude
+    dropped = max(0, count_bits + _FINE_BITS - 62)
+    return Packing(WordFormat(fields, n_rows), g.unit(_FINE_BITS, n_rows), weight_unit, dropped)

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from skensemble._engine import HistogramLearner, Rules
-from skensemble._engine.histogram import learner, sums
+from skensemble._engine.histogram import learner
 from tests.engine import oracle
 from tests.engine.problems import assert_same_tree
 
@@ -28,37 +28,53 @@ def make_round(seed, n_rows=120):
     return X, gradient, hessian, weight
 
 
-def naive_partition(X, g, h, w, rules, is_categorical):
-    """Grow best-first, and return the rows of each leaf."""
+def naive_leaves(X, g, h, w, rules, is_categorical):
+    """Grow best-first, and return the rows and the step of each leaf."""
+    monotonic = np.zeros(X.shape[1]) if rules.monotonic is None else rules.monotonic
 
-    def worth(rows):
-        return g[rows].sum() ** 2 / (h[rows].sum() + rules.l2)
+    def step(rows, bounds):
+        return np.clip(-g[rows].sum() / (h[rows].sum() + rules.l2), *bounds)
 
-    def best(rows):
-        cuts = [
-            (worth(rows[left]) + worth(rows[~left]) - worth(rows), rows[left], rows[~left])
-            for x, by_level in zip(X[rows].T, is_categorical, strict=True)
-            for left in oracle.partitions(x, by_level)
-            if min(left.sum(), (~left).sum()) >= rules.min_samples_leaf
-        ]
-        return max(cuts, key=lambda cut: cut[0], default=(0,))
+    def worth(rows, bounds):
+        value = step(rows, bounds)
+        return -value * (2 * g[rows].sum() + value * (h[rows].sum() + rules.l2))
 
-    leaves = [np.flatnonzero(w)]
+    def cuts(rows, bounds):
+        for column, by_level, sign in zip(X.T, is_categorical, monotonic, strict=True):
+            x = column[rows]
+            # A threshold below the node's values leaves only the missing ones on the left.
+            has_lower = not (x == np.nanmin(column[w > 0])).any()
+            for is_left in oracle.partitions(x, by_level) + [np.isnan(x)] * has_lower:
+                if is_left.all() or not is_left.any():
+                    continue
+                sides = rows[is_left], rows[~is_left]
+                left, right = (step(side, bounds) for side in sides)
+                if min(map(len, sides)) >= rules.min_samples_leaf and sign * (right - left) >= 0:
+                    halves = (bounds[0], (left + right) / 2), ((left + right) / 2, bounds[1])
+                    own = halves[:: int(sign)] if sign else (bounds, bounds)
+                    gain = sum(worth(side, bounds) for side in sides) - worth(rows, bounds)
+                    yield gain, *zip(sides, own, strict=True)
+
+    def with_best_cut(leaf):
+        return leaf, max(cuts(*leaf), key=lambda cut: cut[0], default=(0,))
+
+    leaves = [with_best_cut((np.flatnonzero(w), (-np.inf, np.inf)))]
     while len(leaves) < rules.max_leaf_nodes:
-        cuts = [best(rows) for rows in leaves]
-        leaf = np.argmax([cut[0] for cut in cuts])
-        if cuts[leaf][0] <= 0:
+        place = np.argmax([cut[0] for _, cut in leaves])
+        gain, *children = leaves[place][1]
+        if gain <= 1e-12:
             break
-        leaves[leaf : leaf + 1] = cuts[leaf][1:]
-    return leaves
+        leaves[place : place + 1] = map(with_best_cut, children)
+    return [(leaf[0], step(*leaf)) for leaf, _ in leaves]
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(27))
 def test_trees_are_those_of_a_naive_best_first_search(seed):
     X, gradient, hessian, weight = make_round(seed)
-    n_levels = np.array([5 * (seed >= 9), 0, 0, 0])
-    limits = {} if seed >= 9 else {"min_samples_leaf": 5, "l2": seed % 4}
-    rules = Rules(max_leaf_nodes=7, **limits)
+    n_levels = np.array([5 * (9 <= seed < 18), 0, 0, 0])
+    limits = {} if n_levels.any() else {"min_samples_leaf": 5, "l2": seed % 4}
+    monotonic = np.array([1, -1, seed % 3 - 1, 0]) if seed >= 18 else None
+    rules = Rules(max_leaf_nodes=7, monotonic=monotonic, **limits)
     fits, sparse_fits = (
         HistogramLearner(data, n_levels, rules, 255, weight).grow(gradient, hessian, weight, [0, 1])
         for data in (X, sparse.csr_array(X))
@@ -68,10 +84,9 @@ def test_trees_are_those_of_a_naive_best_first_search(seed):
         assert_same_tree(tree, sparse_fits[number].tree)
         np.testing.assert_array_equal(leaves, oracle.leaves(tree, X))
         g, h = gradient[number] * w, w if hessian is None else hessian[number] * w
-        expected = naive_partition(X, g, h, w, rules, n_levels > 0)
+        expected = naive_leaves(X, g, h, w, rules, n_levels > 0)
         assert len(expected) == tree.n_leaves
-        for rows in expected:
-            step = -g[rows].sum() / (h[rows].sum() + rules.l2)
+        for rows, step in expected:
             np.testing.assert_allclose(tree.value[leaves[rows], 0], step)
 
 
@@ -88,23 +103,19 @@ def test_every_row_is_binned_where_the_thresholds_send_it(seed):
     assert len(set(tree.threshold[(tree.feature == 2) & ~tree.is_leaf])) <= 16
 
 
-def test_tight_words_and_threads_find_the_same_splits(monkeypatch):
+def test_tight_words_find_the_same_splits(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 20, (30_000, 5)).astype(float)
     gradient = np.sin(X[:, :3]).sum(axis=1)[None] + rng.normal(size=(1, len(X)))
     hessian = rng.uniform(0.1, 1, gradient.shape)
 
-    def grown(n_threads):
-        grower = HistogramLearner(
-            X, np.zeros(5), Rules(max_leaf_nodes=12), 255, None, n_threads=n_threads
-        )
+    def grown():
+        grower = HistogramLearner(X, np.zeros(5), Rules(max_leaf_nodes=12), 255, None)
         return grower.grow(gradient, hessian, None, [0])[0].tree
 
-    monkeypatch.setattr(sums, "_WORTH_A_THREAD", 1000)
-    tight = grown(1)
-    assert_same_tree(tight, grown(3))
-    monkeypatch.setattr(learner, "_TIGHT_FROM_ROWS", 10**9)
-    assert_same_tree(tight, grown(1))
+    tight = grown()
+    monkeypatch.setattr(learner, "_COARSE_FROM_ROWS", 10**9)
+    assert_same_tree(tight, grown())
 
 
 def test_an_outlier_does_not_erase_the_other_gradients():
@@ -129,7 +140,7 @@ def test_skipping_the_usual_bins_changes_no_tree(sign):
         HistogramLearner(data, np.zeros(15), Rules(max_leaf_nodes=12), 255, None)
         for data in (X, sparse.csr_array(X))
     )
-    assert dense.bins.entries_a_row < 8
+    assert dense.shards.ask(lambda shard: shard.bins.entries_a_row)[0] < 8
     assert_same_tree(*(each.grow(gradient, None, None, [0])[0].tree for each in (dense, stored)))
 
 
@@ -137,5 +148,5 @@ def test_skipping_the_usual_bins_changes_no_tree(sign):
 def test_frequent_values_leave_the_other_bins_to_the_tail(weight_of_first):
     x = np.concatenate([np.arange(4.0).repeat(1000), 10 + np.arange(120.0)])
     weight = np.concatenate([[weight_of_first], np.ones(len(x) - 1)])
-    edges = HistogramLearner(x[:, None], np.zeros(1), Rules(), 16, weight).bins.cells.edge
+    edges = HistogramLearner(x[:, None], np.zeros(1), Rules(), 16, weight).table.cells.edge
     np.testing.assert_array_equal(edges, [0.5, 1.5, 2.5, 6.5, *np.arange(19.5, 120, 10), np.inf])

@@ -1,16 +1,13 @@
-"""Choose one split for each node from the finalists of all routes. The rule for ties is here."""
+"""Choose one split for each node from the finalists of all routes."""
 
 from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
 
-from skensemble._engine.core.draws import tie_ranks
 from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges
-
-# Scores that differ by less than this share of their node's risk are tied. Rounding stays well
-# below it, so neither the unit of the target nor the route decides between equal cuts.
-TIE = 1e-11
+from skensemble._engine.core.ties import TIE as TIE
+from skensemble._engine.core.ties import break_ties
 
 NO_LEVELS = np.zeros(0, np.int32)
 
@@ -52,7 +49,7 @@ class Splits:
 
 
 def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits:
-    """Among tied cuts, take a random feature, then missing on the right, then the lowest cut."""
+    """Return each node's best finalist, by the rule for ties."""
 
     def joined(name: str) -> Array:
         parts = list(map(attrgetter(name), finalists))
@@ -60,20 +57,8 @@ def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits
 
     node, feature, score = (joined(f"shortlist.{name}") for name in ("node", "feature", "score"))
     low, missing_left = joined("low"), joined("missing_left")
-    preference = tie_ranks(gather(seeds, node), feature) << 1
-    preference += missing_left
-    if low.dtype.kind == "u":  # codes; raw values have only one cut a feature
-        preference <<= 31
-        preference += low
-    last = 2**63 - 1
-    best = np.zeros(len(seeds))
-    np.maximum.at(best, node, score)
-    preference |= (score < gather(best - tolerance, node)) * last
-    preferred = np.full(len(seeds), last)
-    np.minimum.at(preferred, node, preference)
-    winners = flatnonzero(preference == gather(preferred, node))
-    winner = np.full(len(seeds), -1)
-    winner[gather(node, winners)] = winners
+    place = low if low.dtype.kind == "u" else None  # raw values have only one cut a feature
+    winner = break_ties(node, score, feature, missing_left, place, tolerance, seeds)
     nodes = flatnonzero(winner >= 0)
     winner = gather(winner, nodes)
     feature, low, high, missing_left = (

@@ -1,0 +1,233 @@
+"""A shard owns some rows: their bins, their derivatives and their places in the growing trees.
+
+Its public methods are the *requests*. Their arguments and answers are plain data, so a shard can
+live in a thread or on another machine. A round asks for `take_derivatives`; then for each group
+of trees `plant`, `split` a few times, and `close`; and at last `leaf_values`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skensemble._engine.core.segments import Array, flatnonzero, gather
+from skensemble._engine.core.weights import as_counts
+from skensemble._engine.encoding.binning import Cells
+from skensemble._engine.histogram.bins import Bins, Rows, joined, of_rows
+from skensemble._engine.histogram.layout import Layout
+from skensemble._engine.histogram.levels import WideColumns, evidence_cap, row_moments
+from skensemble._engine.histogram.sums import Summer
+from skensemble._engine.histogram.totals import Addends
+from skensemble._engine.histogram.words import Magnitudes, Packing
+
+# In the search, a row counts for at most this many times all typical rows together. More would
+# change no gain by over a millionth, but would round the other rows away.
+_HEAVIEST = 2.0**20
+_SAMPLED_ROWS = 128  # that tell the size of a typical gradient
+
+
+@dataclass(eq=False)
+class Table:
+    """What the grower and all shards know of the whole data."""
+
+    cells: Cells
+    n_rows: int
+    n_features: int
+    is_weighted: bool = False  # whether any weight is other than 0 and 1
+    typical_weight: float = 1.0
+    evidence_cap: float = 1.0  # the weight at which a row is a whole observation of its level
+
+    def __post_init__(self) -> None:
+        self.layout, self.wide = Layout(self.cells), WideColumns(self.cells)
+
+    @classmethod
+    def of(cls, cells: Cells, n_rows: int, n_features: int, weight: Array | None) -> "Table":
+        """`weight` is that of the rows, or of a sample with a weight but 0 and 1, if any has."""
+        if weight is None or ((weight == 0) | (weight == 1)).all():
+            return cls(cells, n_rows, n_features)
+        weight = weight[weight > 0]
+        # One row's weight is the smallest if the others are counts of it. Otherwise the upper
+        # quartile stands for the rows that count most, yet not for one huge weight.
+        counted = as_counts(weight)
+        typical = float(np.quantile(weight, 0.75)) if counted is None else counted[1]
+        return cls(cells, n_rows, n_features, True, typical, evidence_cap(weight))
+
+
+class Split(NamedTuple):
+    """The order to divide a node's rows."""
+
+    tree: int
+    path: int
+    column: int
+    last_bin: int  # the bins up to this one go left,
+    missing_bin: int  # and this one too, unless it is -1
+    is_left: Array | None  # or else, for a categorical column, whether each bin does
+    last_value: float | None  # or else, for an exact cut inside a bin, the values up to this one
+    summed: int | None  # the path of the child whose histogram is wanted
+
+
+class NodeSums(NamedTuple):
+    histograms: Array  # (fields, nodes, cells)
+    moments: Any  # (nodes, cells of the wide columns), if there are any
+
+
+class Shard:
+    """`first_row` is the number of its first row in the whole table. It has at least one."""
+
+    scores: Any  # what the boosting loop keeps of these rows
+
+    def __init__(self, table: Table, bins: Bins, first_row: int = 0) -> None:
+        self.table, self.bins = table, bins
+        self.span = slice(first_row, first_row + bins.n_rows)
+        self._summer = Summer(bins, table.layout)
+        self._wide_bins = [bins.column(column) for column in table.wide.columns]
+        self._leaves: dict[int, tuple[Array, Array]] = {}  # each tree's rows by leaf, and sizes
+        self.set_bag(None)
+
+    def set_bag(self, weight: Array | None) -> None:
+        """Set the weights of the next trees: those of the table, of which more may be zero.
+
+        A row without weight is *idle*. It is never summed, but follows the splits to its leaf.
+        """
+        self._weight, self.n_active = weight, self.bins.n_rows
+        self._root: Rows = range(self.n_active)
+        if weight is not None and not weight.all():
+            active = flatnonzero(weight > 0)
+            self._root = np.concatenate([active, flatnonzero(weight == 0)])
+            self.n_active = len(active)
+        stride = self.table.n_rows // _SAMPLED_ROWS | 1
+        sample = np.arange(-self.span.start % stride, self.bins.n_rows, stride)
+        self._sample = sample if weight is None else sample[weight[sample] > 0]
+        heaviest, self._damping = self.table.typical_weight * self.table.n_rows * _HEAVIEST, None
+        if weight is not None and weight.max() > heaviest:
+            self._damping = heaviest / np.maximum(weight, heaviest)
+
+    def take_derivatives(self, gradient: Array, hessian: Array | None) -> tuple[Array, Array, int]:
+        """Take a round's unweighted (trees, rows) derivatives. No hessian means ones.
+
+        Begin the sums of these series: each tree's absolute gradients; its hessians, if any; its
+        absolute pulls, under weights and wide columns; and last, under weights, `overshoot` for
+        the rows of typical weight or more. Return also a sample of them, and the active rows.
+        """
+        table, weight, extra = self.table, self._weight, []
+        self._pull = None
+        if weight is not None:
+            if table.is_weighted and self._wide_bins:
+                self._pull = gradient * np.minimum(weight, table.evidence_cap)
+                extra.append(np.abs(self._pull))
+            if table.is_weighted and hessian is not None:
+                excess = sum(overshoot(np.abs(gradient), hessian))
+                extra.append((excess * (weight >= table.typical_weight))[None])
+            gradient = gradient * weight
+            if hessian is not None:
+                hessian = hessian * weight
+            elif table.is_weighted:
+                hessian = np.broadcast_to(weight, gradient.shape)
+        self._derivatives = self._searched = [gradient] if hessian is None else [gradient, hessian]
+        if self._damping is not None:
+            self._searched = [each * self._damping for each in self._derivatives]
+        series = np.concatenate(self._searched + extra, dtype=np.float64)
+        np.abs(series[: len(gradient)], out=series[: len(gradient)])
+        return self.begin_sums(series), gather(series, self._sample, 1), self.n_active
+
+    def begin_sums(self, values: Array, sizes: Array | None = None) -> Array:
+        """Keep some `Addends` for `end_sums`, and return their largest magnitudes."""
+        self._addends = Addends(values, sizes)
+        return self._addends.largest()
+
+    def end_sums(self, units: Array) -> Array:
+        """Return the sums that the previous request began, as integers in these units."""
+        sums = self._addends.sums(units)
+        del self._addends
+        return sums
+
+    def plant(self, packings: dict[int, Packing], pulls: Sequence[Magnitudes]) -> NodeSums:
+        """Begin some of the round's trees, whose words have one format. Return the roots' sums."""
+        self._words, self._moments = {}, {}
+        for tree, packing in packings.items():
+            gradient, *hessian = (each[tree] for each in self._searched)
+            self._words[tree] = packing.words(gradient, hessian[0] if hessian else None)
+            self._format = packing.format
+            if self._wide_bins:
+                pull = gradient if self._pull is None else self._pull[tree]
+                self._moments[tree] = row_moments(pull, pulls[tree])
+        # Each node's rows, with the active ones first, and the number of those.
+        self._nodes = {(tree, 1): (self._root, self.n_active) for tree in packings}
+        return self._sum(list(self._nodes))
+
+    def split(self, splits: Sequence[Split]) -> NodeSums | None:
+        """Divide some nodes, and return the sums of the children that are asked for."""
+        nodes = self._nodes
+        for split in splits:
+            tree, path = split[:2]
+            rows, n_active = nodes.pop((tree, path))
+            left, right = self._sides(split, rows)
+            n_left = len(left) if n_active == len(rows) else int(left.searchsorted(n_active))
+            if not isinstance(rows, range):
+                left, right = gather(rows, left), gather(rows, right)
+            nodes[tree, 2 * path], nodes[tree, 2 * path + 1] = (
+                (left, n_left),
+                (right, n_active - n_left),
+            )
+        summed = [(split.tree, split.summed) for split in splits if split.summed]
+        return self._sum(summed) if summed else None
+
+    def close(self, leaves: dict[int, list[int]]) -> Array:
+        """End the trees with leaves of these paths.
+
+        Begin the sums of each leaf's gradients, its hessians if any, and its weights if they vary.
+        """
+        self._leaves |= {tree: self.rows_by_leaf(tree, paths) for tree, paths in leaves.items()}
+        self._nodes, self._words, self._moments = {}, {}, {}
+        n_series = len(self._derivatives) + self.table.is_weighted
+        values = np.empty((n_series, len(leaves), self.bins.n_rows))
+        for number, tree in enumerate(leaves):
+            series: list[Any] = [each[tree] for each in self._derivatives]
+            for out, own in zip(values[:, number], [*series, self._weight], strict=False):
+                own.astype(np.float64, copy=False).take(self._leaves[tree][0], None, out, "wrap")
+        sizes = np.concatenate([self._leaves[tree][1] for tree in leaves])
+        return self.begin_sums(values.reshape(n_series, -1), sizes)
+
+    def leaf_values(self, tree: int, of_leaves: Array) -> Array:
+        """Return for each row its leaf's value in a closed tree, and forget the tree."""
+        rows, sizes = self._leaves.pop(tree)
+        self._derivatives = self._searched = []
+        values = np.empty(len(rows), of_leaves.dtype)
+        values[rows] = of_leaves.repeat(sizes)
+        return values
+
+    def rows_by_leaf(self, tree: int, paths: list[int]) -> tuple[Array, Array]:
+        rows = [self.rows(tree, path) for path in paths]
+        sizes = np.array([len(some) for some in rows])
+        return np.arange(sizes[0]) if isinstance(rows[0], range) else np.concatenate(rows), sizes
+
+    def rows(self, tree: int, path: int) -> Rows:
+        if (tree, path) in self._nodes:
+            return self._nodes[tree, path][0]
+        return joined([self.rows(tree, 2 * path), self.rows(tree, 2 * path + 1)])
+
+    def _sides(self, split: Split, rows: Rows) -> tuple[Array, Array]:
+        """Return the places among the node's rows that go left, and those that go right."""
+        bins = of_rows(self.bins.column(split.column), rows)
+        if split.is_left is not None:
+            is_left = gather(split.is_left, bins)
+        else:
+            is_left = bins <= split.last_bin
+            if split.missing_bin >= 0:
+                is_left |= bins == split.missing_bin
+        return is_left.nonzero()[0], (~is_left).nonzero()[0]
+
+    def _sum(self, nodes: list[tuple[int, int]]) -> NodeSums:
+        active = [(node[0], self._nodes[node][0][: self._nodes[node][1]]) for node in nodes]
+        words = [(self._words[tree], rows) for tree, rows in active]
+        moments = None
+        if self._wide_bins:
+            own = [(self._moments[tree], rows) for tree, rows in active]
+            moments = self.table.wide.sum(self._wide_bins, own)
+        return NodeSums(self._summer.histograms(self._format, words), moments)
+
+
+def overshoot(absolute_gradient: Any, hessian: Any) -> Any:
+    """Return what is positive for rows that are confidently wrong, and not for fitted ones."""
+    return absolute_gradient - 20 * hessian
