@@ -64,8 +64,7 @@ class HistogramRecord:
                 rows = stratified_rows(rows, labels, _MOST_SCORED_TRAINING_ROWS, rng)
             training = rows_to_score(booster, X, weight, rows)
         if validation is not None:
-            score = scorer or (lambda rows: -weighted_mean(rows.losses(loss), rows.weight))
-            self._score_training = lambda: score(training)
+            self._score_training = lambda: scorer(training) if scorer else -booster.mean_loss()
         deciding = self._scores["validation_score_" if validation else "train_score_"]
         rule = StoppingRule(_gain_on_the_first, auto_tol=1e-7)
         self._stopper = Stopper(loss, patience, rule, validation or training, deciding, scorer)

@@ -20,7 +20,9 @@ class PerOutputBooster(Booster):
             own = replace(model, trees=model.trees[k :: model.n_columns], n_columns=1, loss=loss)
             y, raw = np.ascontiguousarray(y), self.raw[k : k + 1]
             shared = self.learner, self.schema, matrix, y, self.weight, raw
-            self._boosters.append(Booster(own, *shared, self.learning_rate, self.subsample))
+            self._boosters.append(
+                Booster(own, *shared, self.learning_rate, self.subsample, shares_learner=True)
+            )
         self.loss = replace(whole, losses=tuple(each.loss for each in self._boosters))
         self.earlier, self.scores = replace(model, loss=self.loss), as_seen_by_loss(self.raw)
         self._trees, self._followed = list(model.trees), []

@@ -4,7 +4,7 @@ Scores are held as `raw`, of shape (n_columns, n_rows): one column, and one tree
 regression and for two classes, and otherwise one for each class.
 """
 
-from dataclasses import InitVar, dataclass, replace
+from dataclasses import InitVar, dataclass, field, replace
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from skensemble._input.schema import Schema
 from skensemble._losses import Loss, Pinball
 from skensemble._losses.heaps import Heaps
 from skensemble._losses.outliers import Outliers
-from skensemble._losses.statistics import leaf_ratios
+from skensemble._losses.statistics import leaf_ratios, weighted_mean
 from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._gradient.sharded import ShardRounds, bag_of, needs_all_rows, share_scores
 
 
 def as_seen_by_loss(raw: np.ndarray) -> np.ndarray:
@@ -46,6 +47,8 @@ class Booster:
     raw: np.ndarray
     learning_rate: float
     subsample: float
+    shares_learner: bool = False  # With other boosters, whose scores its shards cannot all hold.
+    _sharded: ShardRounds | None = field(default=None, init=False)
 
     def __post_init__(self, matrix: Matrix) -> None:
         self.bag = self.weight  # The weights of the latest round.
@@ -60,6 +63,12 @@ class Booster:
         if isinstance(self.loss, Pinball):
             self._heaps = Heaps(self.loss, self.y, self.weight)
             self._outliers = Outliers(self.loss.level, self.y, self.weight)
+        learner = self.learner
+        if isinstance(learner, HistogramLearner) and not (
+            self.shares_learner or needs_all_rows(self.loss)
+        ):
+            share_scores(learner.shards, self.y, self.weight, self.raw)
+            self._sharded = ShardRounds(learner, self.loss, self.learning_rate, self.subsample)
 
     def model(self) -> BoostedTrees:
         """Return the model that ends with the latest round."""
@@ -75,13 +84,28 @@ class Booster:
         """Return each row's present loss, under the loss of the latest round."""
         return self.loss.value(self.y, self.scores)
 
+    def mean_loss(self) -> float:
+        """Return the present loss on the training rows. It does not follow a loss that adapts."""
+        if self._sharded is not None:
+            return self._sharded.mean_loss()
+        return weighted_mean(self.earlier.loss.value(self.y, self.scores), self.weight)
+
     def add_round(self, index: int) -> None:
         """Grow a round's trees, and add them to the model and to the scores."""
+        seeds = tree_seeds(self.seed, index * len(self.raw), len(self.raw))
+        grow = self._grow if self._sharded is None else self._sharded.grow
+        trees = [
+            following_rare_levels(tree, self.schema) for tree in grow(seeds, [self.seed, index])
+        ]
+        self._trees += trees
+        for matrix, raw in self._followed:
+            replace(self.earlier, trees=tuple(trees)).add_to(raw, matrix)
+
+    def _grow(self, seeds: list[int], bag_seed: list[int]) -> list[Tree]:
+        """As `ShardRounds.grow`, for the trees and losses that need all rows at once."""
         if self.subsample < 1:
-            self.bag = self._draw_bag(np.random.default_rng([self.seed, index]))
+            self.bag = self._draw_bag(np.random.default_rng(bag_seed))
         self.loss = self.loss.adapt(self.y, self.scores, self.weight)
-        n_columns = len(self.raw)
-        seeds = tree_seeds(self.seed, index * n_columns, n_columns)
         gradient, hessian = self.loss.derivatives(self.y, self.scores)
         if self._heaps is not None:
             self._heaps.settle(gradient, self.scores, self.bag)
@@ -90,7 +114,7 @@ class Booster:
 
         if isinstance(self.learner, HistogramLearner):
             fits = self.learner.grow(gradient, hessian, self.bag, seeds)
-            newton: list[np.ndarray | None] = [None] * n_columns
+            newton: list[np.ndarray | None] = [None] * len(seeds)
         else:
             descent = -gradient
             fits = self.learner.grow(descent, self.bag, seeds)
@@ -104,22 +128,12 @@ class Booster:
             column += (self.learning_rate * tree.value[:, 0]).take(fit.leaves, mode="wrap")
         if isinstance(self.learner, HistogramLearner):  # As in scikit-learn, these hold the rate.
             trees = [tree.replace(value=self.learning_rate * tree.value) for tree in trees]
-        trees = [following_rare_levels(tree, self.schema) for tree in trees]
-        self._trees += trees
-        for matrix, raw in self._followed:
-            replace(self.earlier, trees=tuple(trees)).add_to(raw, matrix)
+        return trees
 
     def _draw_bag(self, rng: np.random.Generator) -> np.ndarray:
-        rows = None if self.weight is None else np.flatnonzero(self.weight)
-        keys = rng.random(len(self.y) if rows is None else len(rows))
+        keys = rng.random(len(self.y) if self.weight is None else np.count_nonzero(self.weight))
         last = max(1, int(self.subsample * len(keys))) - 1
-        drawn = keys <= np.partition(keys, last)[last]
-        if self.weight is None:
-            return drawn.astype(np.float64)
-        bag = np.zeros(len(self.y))
-        bag[rows] = drawn
-        bag *= self.weight
-        return bag
+        return bag_of(self.weight, keys <= np.partition(keys, last)[last])
 
     def _newton_steps(self, fit: Fit, descent: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         steps = leaf_ratios(descent, hessian, self.bag, fit.leaves, fit.tree.n_nodes)

@@ -13,6 +13,7 @@ import numpy as np
 from skensemble._engine import Tree
 from skensemble._engine.histogram.learner import ShardLearner
 from skensemble._engine.histogram.shard import Shard
+from skensemble._engine.histogram.shards import Shards
 from skensemble._losses import (
     Binomial,
     Gamma,
@@ -41,6 +42,16 @@ class RowScores:
     @property
     def for_loss(self) -> tuple[np.ndarray, np.ndarray]:
         return self.y, self.raw[0] if len(self.raw) == 1 else self.raw
+
+
+def share_scores(shards: Shards, y: np.ndarray, weight: np.ndarray | None, raw: np.ndarray) -> None:
+    """Give each shard in this process its stretch of the rows. `raw` then follows its rounds."""
+
+    def share(shard: Shard) -> None:
+        rows = shard.span
+        shard.scores = RowScores(y[rows], None if weight is None else weight[rows], raw[:, rows])
+
+    shards.ask(share)
 
 
 class ShardRounds:

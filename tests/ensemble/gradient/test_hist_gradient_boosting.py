@@ -1,13 +1,18 @@
 """Histogram boosting. With few distinct values a column has a bin for each, as in scikit-learn."""
 
+from threading import get_ident
+
 import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import ensemble as stock
 from sklearn.metrics import mean_absolute_error, mean_tweedie_deviance
 from threadpoolctl import threadpool_limits
 
+from skensemble._engine.histogram import learner
+from skensemble._engine.histogram.shard import Shard
 from skensemble.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from skensemble.ensemble._gradient.histogram_base import n_threads
 from skensemble.losses import Loss
@@ -176,9 +181,22 @@ def test_validation_rows_do_not_shape_the_model():
     assert_allclose(stopped.predict(frame), alone.predict(frame), atol=1e-9)
 
 
-def test_threads_do_not_change_the_model():
-    one, two = (HistGradientBoostingRegressor(**SMALL, n_jobs=n).fit(X, VALUES) for n in (1, 2))
-    assert_array_equal(one.predict(X), two.predict(X))
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_threads_do_not_change_the_model(loss, storage, monkeypatch):
+    monkeypatch.setattr(learner, "_ROWS_A_THREAD", 100)
+    monkeypatch.setattr(learner, "_VALUES_A_THREAD", 100)
+    split, threads = Shard.split, set()
+    monkeypatch.setattr(Shard, "split", lambda *own: threads.add(get_ident()) or split(*own))
+    params = SMALL | {"subsample": 0.7, "early_stopping": True, "random_state": 0}
+    one, three = (
+        HistGradientBoostingRegressor(loss, **params, n_jobs=n).fit(storage(X), VALUES, WEIGHT)
+        for n in (1, 3)
+    )
+    assert len(threads) > 1
+    assert_array_equal(one.predict(X), three.predict(X))
+    assert_array_equal(one.train_score_, three.train_score_)
+    assert_array_equal(one.validation_score_, three.validation_score_)
 
 
 def test_default_threads_obey_their_surroundings(monkeypatch):
