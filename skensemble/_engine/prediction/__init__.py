@@ -2,5 +2,5 @@
 
 A *lane* is a row in a tree. `walk` moves lanes down node by node and serves any input. Where they
 are cheaper, `Predictor` takes `masks` for small trees, `ranked` for many rows in large trees, and
-`chains` for sparse rows. All give the same leaves.
+`row_sets` or `chains` for sparse rows. All give the same leaves.
 """

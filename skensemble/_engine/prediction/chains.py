@@ -17,18 +17,19 @@ from skensemble._engine.prediction.walk import Walker, follow, row_offsets
 _CELLS = 1 << 20  # rows x chains in the table of exits
 _LANES = 1 << 15
 # In nanoseconds:
-_A_STEP, _A_TEST, _A_LANE, _A_BLOCK, _A_NODE = 4, 6, 5, 100_000, 30
+_A_TEST, _A_LANE, _A_BLOCK, _A_NODE = 6, 5, 100_000, 30
 
 
-def chains_pay(walker: Walker, X: sparse.csr_array, is_built: bool) -> bool:
-    """Compare the tests that a walk makes with those of all nodes on the rows' stored columns."""
+def chains_cost(walker: Walker, X: sparse.csr_array, is_built: bool, limit: float) -> float:
+    """Estimate the nanoseconds that chains take, or stop at `limit`."""
     n_rows, n_nodes = X.shape[0], len(walker.link)
     cost = _A_BLOCK * (3 + n_rows * n_nodes / (2 * _CELLS)) + (not is_built) * _A_NODE * n_nodes
-    saved = n_rows * (_A_STEP * walker.steps_a_row - _A_LANE * len(walker.roots))
-    if saved <= cost:
-        return False
-    tests = walker.tests_a_column
-    return bool(saved > cost + _A_TEST * gather(tests, X.indices[X.indices < len(tests)]).sum())
+    cost += _A_LANE * n_rows * len(walker.roots)
+    if cost >= limit:
+        return limit
+    # Each entry meets every test on its column. A sample of them is enough to tell.
+    tests, columns = walker.tests_a_column, X.indices[:: (stride := 1 + X.nnz // 10_000)]
+    return float(cost + _A_TEST * stride * gather(tests, columns[columns < len(tests)]).sum())
 
 
 class Chains:
@@ -48,8 +49,8 @@ class Chains:
         self._tests, self._threshold = tests.astype(np.int32), gather(walker.threshold, tests)
         self._zero_right, self._chain = gather(zero_right, tests), gather(chain, tests)
 
-    def ends(self, X: sparse.csr_array) -> Iterator[tuple[slice, Array]]:
-        """Yield some rows, and the (trees, rows) nodes at which they end."""
+    def ends(self, X: sparse.csr_array) -> Iterator[tuple[slice, slice, Array]]:
+        """Yield some rows, all trees, and the (trees, rows) nodes at which they end."""
         n_chains, n_trees = len(self._leaves), len(self._first_chain)
         height = max(1, min(_CELLS // n_chains, _LANES // n_trees, X.shape[0]))
         # For each row and chain, the node at which the row would leave it, or else its leaf.
@@ -65,7 +66,7 @@ class Chains:
             offset = row_offsets(n_rows, n_chains, n_trees)
             node = gather(exits, self._first_chain.repeat(n_rows) + offset)
             node = follow(advance, node, offset).astype(np.intp)
-            yield slice(first, first + n_rows), node.reshape(n_trees, n_rows)
+            yield slice(first, first + n_rows), slice(0, n_trees), node.reshape(n_trees, n_rows)
             exits[cells] = gather(self._leaves, chain)
 
     def _turns(self, columns: Array, values: Array, has_missing: bool) -> tuple[Array, Array]:

@@ -9,19 +9,21 @@ from scipy import sparse
 from skensemble._engine.core.segments import Array, gather, owners
 from skensemble._engine.core.task import Matrix
 from skensemble._engine.core.tree import Tree
-from skensemble._engine.prediction.chains import Chains, chains_pay
+from skensemble._engine.prediction.chains import Chains, chains_cost
 from skensemble._engine.prediction.masks import LeafMasks, masks_pay
 from skensemble._engine.prediction.paths import paths_to
 from skensemble._engine.prediction.ranked import RankedWalker, ranking_pays
+from skensemble._engine.prediction.row_sets import RowSets, row_sets_cost
 from skensemble._engine.prediction.walk import Walker
 from skensemble._engine.storage import narrow
 
 LANES = 1 << 15  # rows x trees that are walked together
-_BLOCK_ROWS, _CACHED = 1 << 12, 1 << 17  # few trees get more rows, up to so many elements
+_BLOCK_ROWS, _CACHED = 1 << 12, 1 << 20  # few trees get more rows, up to so many elements
 _DENSE_BLOCK = 1 << 22  # elements of sparse input that are made dense at a time
 _MASKED_TREES = 256  # that share tables
 _MASKS_FROM_ROWS, _RANKS_FROM_ROWS = 256, 2000  # fewer do not repay the calls for each column
-_CHAINS_FROM_LANES = 2000
+_SPARSE_FROM_LANES = 2000
+_A_SPARSE_STEP = 5  # nanoseconds
 _JOINED_VALUES = 1 << 19  # more are read from the trees themselves, not from a copy
 
 
@@ -43,7 +45,9 @@ class Predictor:
         self._walker = Walker(self.trees, features)
         self._own_values, self._n_columns = values, n_columns
         self._ranked: RankedWalker | None = None
+        self._row_sets: RowSets | None = None
         self._chains: Chains | None = None
+        self._rows_walked = 0  # Tables are built once they would have paid for these.
 
     def leaves(self, X: Matrix) -> Array:
         """Return (rows, trees): the storage index of the leaf that each row reaches."""
@@ -114,21 +118,18 @@ class Predictor:
     def _ends(self, X: Matrix) -> Iterator[tuple[slice, slice, Array, LeafMasks | None]]:
         """Yield rows, trees, and the (trees, rows) nodes where they end, or exits of the masks."""
         walker, n_rows, all_trees = self._walker, X.shape[0], slice(0, len(self.trees))
-        if sparse.issparse(X):
-            X, is_large = X.tocsr(), n_rows * len(self.trees) >= _CHAINS_FROM_LANES
-            if is_large and chains_pay(walker, X, self._chains is not None):
-                self._chains = self._chains or Chains(walker, X.shape[1])
-                yield from ((rows, all_trees, nodes, None) for rows, nodes in self._chains.ends(X))
-                return
+        if sparse.issparse(X) and (ends := self._sparse_ends(X := X.tocsr())) is not None:
+            yield from ((*each, None) for each in ends)
+            return
         groups: list[tuple[slice, LeafMasks | None]] = [(all_trees, None)]
         if n_rows >= _MASKS_FROM_ROWS and len(self.trees) > 4 and not sparse.issparse(X):
             groups = self._masks
-        ranked = None
-        is_walked = n_rows >= _RANKS_FROM_ROWS and all(masks is None for _, masks in groups)
-        if is_walked and ranking_pays(walker, n_rows, self._ranked is not None):
-            ranked = self._ranked = self._ranked or RankedWalker(walker)
+        is_walked = all(masks is None for _, masks in groups)
+        ranked = self._ranked_for(n_rows) if is_walked else None
+        # In wide rows it is cheaper to look for gaps among the values that are tested.
+        is_wide = is_walked and n_rows >= _MASKS_FROM_ROWS and X.shape[1] > 4 * walker.steps_a_row
         for rows, block in dense_blocks(X, len(self.trees)):
-            has_missing = bool(np.isnan(block.min()))
+            has_missing = is_wide or bool(np.isnan(block.min()))
             block, by_column = ranked.ranks(block, has_missing) if ranked else block, None
             for group, masks in groups:
                 if masks is not None:
@@ -142,6 +143,31 @@ class Predictor:
                 for first in range(group.start, group.stop, trees_a_walk):
                     trees = slice(first, min(first + trees_a_walk, group.stop))
                     yield rows, trees, (ranked or walker).walk(block, trees, has_missing), None
+
+    def _ranked_for(self, n_rows: int) -> RankedWalker | None:
+        """Return the walker on ranks, if it is the cheaper one for so many rows."""
+        if n_rows < _RANKS_FROM_ROWS:
+            return None
+        self._rows_walked += n_rows
+        if self._ranked is None and ranking_pays(self._walker, self._rows_walked):
+            self._ranked = RankedWalker(self._walker)
+        return self._ranked
+
+    def _sparse_ends(self, X: sparse.csr_array) -> Iterator[tuple[slice, slice, Array]] | None:
+        """As `_ends`, by the cheapest route for sparse rows. None means that a walk is cheaper."""
+        walker, (n_rows, n_columns) = self._walker, X.shape
+        if n_rows * len(self.trees) < _SPARSE_FROM_LANES:
+            return None
+        by_walk = n_rows * _A_SPARSE_STEP * walker.steps_a_row
+        by_chains = chains_cost(walker, X, self._chains is not None, by_walk)
+        cheaper = min(by_walk, by_chains)
+        if row_sets_cost(walker, n_rows, self._row_sets is not None, cheaper) < cheaper:
+            self._row_sets = self._row_sets or RowSets(walker, n_columns)
+            return self._row_sets.ends(X, self._n_columns)
+        if by_chains < by_walk:
+            self._chains = self._chains or Chains(walker, n_columns)
+            return self._chains.ends(X)
+        return None
 
 
 def dense_blocks(X: Matrix, n_trees: int) -> Iterator[tuple[slice, Array]]:

@@ -16,12 +16,12 @@ from skensemble._engine.prediction.edges import Edges
 from skensemble._engine.prediction.walk import Walker, follow, row_offsets
 
 # In nanoseconds:
-_SAVED_A_STEP, _SPENT_A_VALUE, _SPENT_A_NODE = 1.2, 20, 15
+_SAVED_A_STEP, _SPENT_A_VALUE, _SPENT_A_NODE = 1.5, 20, 15
 
 
-def ranking_pays(walker: Walker, n_rows: int, is_built: bool) -> bool:
+def ranking_pays(walker: Walker, n_rows: int) -> bool:
     """Tell whether ranks fit a word, and save more on these rows than making them costs."""
-    cost = 0 if is_built else _SPENT_A_NODE * len(walker.link)
+    cost = _SPENT_A_NODE * len(walker.link)
     if n_rows * _SAVED_A_STEP * walker.steps_a_row <= cost:
         return False
     tests = walker.tests_a_column

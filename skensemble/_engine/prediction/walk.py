@@ -125,6 +125,11 @@ class Walker:
     def tests_a_column(self) -> Array:
         return np.bincount(gather(self.column, flatnonzero(self.step != 0)), minlength=1)
 
+    @cached_property
+    def n_distinct(self) -> int:
+        """About how many different tests there are."""
+        return len(np.unique(self.threshold + np.pi * self.column))
+
     def tests_by_column(self) -> Array:
         """Return the nodes that are split, in the order of their columns."""
         tests = flatnonzero(self.step != 0)

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from skensemble._engine import Predictor, Rules, Sample, Target, encode, grow, partial_dependence
-from skensemble._engine.prediction import chains, dependence
+from skensemble._engine.prediction import chains, dependence, row_sets
 from skensemble._engine.prediction import predictor as predict
 from tests.engine import oracle
 
@@ -59,6 +59,20 @@ def test_trees_go_to_their_columns(n_rows, joined, monkeypatch):
     np.testing.assert_array_equal(total, expected)
 
 
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_sets_of_rows_serve_wide_data_and_many_leaves(n_columns, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-3, 4, (1500, 200)) * (rng.random((1500, 200)) < 0.1) / 2
+    X[rng.random(X.shape) < 0.01] = np.nan
+    target, samples = Target("squared_error", rng.normal(size=(600, 1))), map(Sample, range(6))
+    trees = grow(encode(X[:600], np.zeros(200)), target, [*samples], Rules(max_features=9))
+    monkeypatch.setattr(predict, "row_sets_cost", lambda *_: 0)
+    monkeypatch.setattr(row_sets, "_WORDS", 20_000)
+    predictor = Predictor(trees, n_columns=n_columns)
+    np.testing.assert_array_equal(predictor.total(sparse.csr_array(X)), predictor.total(X))
+    assert min(tree.n_leaves for tree in trees) > 256 and predictor._row_sets
+
+
 def test_float32_input_is_compared_in_float64():
     X = np.array([[1.0], [1 + 2**-30]])
     target = Target("squared_error", np.array([[0.0], [1.0]]))
@@ -70,7 +84,7 @@ def test_float32_input_is_compared_in_float64():
 @pytest.mark.parametrize("has_levels", [False, True])
 @pytest.mark.parametrize("has_missing", [False, True])
 @pytest.mark.parametrize("max_leaf_nodes", [2, 70, None])
-@pytest.mark.parametrize("route", ["ranked", "chains"])
+@pytest.mark.parametrize("route", ["ranked", "chains", "row_sets", "row_sets, searched"])
 def test_special_routes_reach_the_same_leaves(
     route, max_leaf_nodes, has_missing, has_levels, monkeypatch
 ):
@@ -90,12 +104,18 @@ def test_special_routes_reach_the_same_leaves(
     monkeypatch.setattr(predict, "_MASKS_FROM_ROWS", 10**9)
     monkeypatch.setattr(predict, "_RANKS_FROM_ROWS", 0)
     monkeypatch.setattr(predict, "ranking_pays", lambda *_: True)
-    monkeypatch.setattr(predict, "chains_pay", lambda *_: True)
+    route, _, is_searched = route.partition(", ")
+    monkeypatch.setattr(predict, "chains_cost", lambda *_: 1)
+    if route == "chains" or not has_levels:
+        monkeypatch.setattr(predict, "row_sets_cost", lambda *_: 2 * (route == "chains"))
+    for name, size in {"_LANES": 500, "_MOST_ROWS": 250, "_ROWS_A_PIECE": 128}.items():
+        monkeypatch.setattr(row_sets, name, size)
+    monkeypatch.setattr(row_sets, "_LOOKED_UP", 0 if is_searched else 10**6)
     monkeypatch.setattr(chains, "_LANES", 500)
     predictor = Predictor(trees)
     leaves = predictor.leaves(X if route == "ranked" else sparse.csr_array(X))
     np.testing.assert_array_equal(leaves.T, [oracle.leaves(tree, X) for tree in trees])
-    assert getattr(predictor, f"_{route}")
+    assert getattr(predictor, "_chains" if has_levels and route == "row_sets" else f"_{route}")
 
 
 @pytest.mark.parametrize("features", [[], [0], [1], [2, 0], [0, 1, 2]])
