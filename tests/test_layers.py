@@ -1,6 +1,7 @@
 """The rules for what may import what."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,23 @@ def test_imports_run_downward(module):
     own = height(".".join(module.with_suffix("").parts))
     ours = [name for name in imported_names(module) if name.split(".")[0] == "skensemble"]
     assert [name for name in ours if height(name) > own] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {
+        ".".join(module.with_suffix("").parts).removesuffix(".__init__"): module
+        for module in MODULES
+    }
+    del paths["skensemble"]  # It only forwards names, when they are first used.
+
+    def module_of(name):
+        return name if name in paths else name.rpartition(".")[0]
+
+    graph = {
+        name: {module_of(each) for each in imported_names(path)} & paths.keys()
+        for name, path in paths.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(paths)
 
 
 def test_only_compat_and_interop_reach_into_scikit_learn():

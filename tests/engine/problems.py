@@ -8,7 +8,7 @@ from scipy import sparse
 from skensemble._engine import Rules, Sample, Target, Tree, encode, grow, memory
 from skensemble._engine.criteria import class_scorers, classes
 from skensemble._engine.depthwise.search import tuning
-from skensemble._engine.encoding import columns
+from skensemble._engine.encoding import columns, flags
 
 CLASS_CRITERIA = ["gini", "entropy", "misclassification", "gain_ratio"]
 CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
@@ -42,7 +42,8 @@ ROUTES = {
     "running pieces": [*PIECES, (class_scorers, "MANY_CLASSES", {"gini": 5, "entropy": 5})],
     "sparse pieces": PIECES,
     "no table of values": [(columns, "VALUES_KEPT_BELOW", 0)],
-    "segments": [(tuning, "PADDED_BELOW", 0)],
+    "padded": [(tuning, "PADDED_SLOTS", 0)],
+    "flags": [(flags, "LEAST_SHARE", 0.1)],
 }
 
 

@@ -13,11 +13,14 @@ from scipy import sparse
 
 from skensemble._engine.core.segments import Array, flatnonzero, narrowest, owners
 from skensemble._engine.core.task import Matrix
+from skensemble._engine.encoding.flags import Flags, pack_flags
 from skensemble._engine.encoding.ranking import RANKED_AT_ONCE, rank_columns
 from skensemble._engine.encoding.scales import Scales
 
 # Dense input with at most this share of non-zeros is searched through its non-zeros alone.
 SPARSE_DENSITY = 0.04
+# A sparse matrix with more non-zeros than that is written out, if its size lies in this range.
+WRITTEN_OUT = range(1 << 16, 1 << 25)
 # A table of the distinct values can be as large as the data, so large data is read again instead.
 VALUES_KEPT_BELOW = 1 << 22
 
@@ -39,6 +42,12 @@ class Columns:
     @cached_property
     def any_missing(self) -> bool:
         return bool(self.has_missing.any())
+
+    @cached_property
+    def flags(self) -> Flags | None:
+        if not isinstance(self, RawColumns | DenseColumns):
+            return None
+        return pack_flags(self.codes, ~(self.is_categorical | self.has_missing))
 
 
 @dataclass(eq=False)
@@ -96,7 +105,10 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
     """Choose an encoding for `X` and apply it. The trees do not depend on the choice."""
     is_categorical, random = np.asarray(n_levels) > 0, splitter == "random"
     n_rows, n_columns = X.shape
-    if is_sparse(X):
+    size = n_rows * n_columns
+    if sparse.issparse(X) and size in WRITTEN_OUT and X.nnz > SPARSE_DENSITY * size:
+        X = X.toarray()
+    elif is_sparse(X):
         return encode_sparse(X, is_categorical, random)
     if random and not ranked and not is_categorical.any():
         has_missing = (

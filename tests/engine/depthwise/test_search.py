@@ -1,6 +1,7 @@
 """Every route finds the split that an exhaustive search finds, and all grow the same tree."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from skensemble._engine import Predictor, Rules, Sample, Target, encode, grow
 from skensemble._engine.core import draws
+from skensemble._engine.encoding.columns import DenseColumns
 from tests.engine import oracle
 from tests.engine.problems import CRITERIA, ROUTES, assert_same_tree, make_problem
 
@@ -117,8 +119,9 @@ def test_large_nodes_are_cut_exactly(criterion):
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
 @pytest.mark.parametrize("n_classes", [None, 2, 12])
-def test_routes_agree_on_data_that_fills_many_blocks(n_classes, splitter):
+def test_routes_agree_on_data_that_fills_many_blocks(n_classes, splitter, monkeypatch):
     """Only large frontiers overflow the node bits of a key, or mix routes within a depth."""
+    monkeypatch.setattr("skensemble._engine.encoding.columns.WRITTEN_OUT", ())
     rng = np.random.default_rng(0)
     X = rng.normal(size=(25_000, 6)) * [1e4, 1e4, 30, 3, 1, 0.4]
     X = (
@@ -138,6 +141,48 @@ def test_routes_agree_on_data_that_fills_many_blocks(n_classes, splitter):
     )
     for pair in zip(dense, stored, strict=True):
         assert_same_tree(*pair)
+
+
+def with_flags(problem, n_flags):
+    """Add columns of two values, of which some are rare, some common and some constant."""
+    rng = np.random.default_rng(n_flags)
+    is_high = rng.random((len(problem.X), n_flags)) < rng.choice([0, 0.05, 0.5, 0.9], n_flags)
+    X = np.hstack(
+        [problem.X, is_high * rng.choice([1, 2.5], n_flags) - rng.integers(2, size=n_flags)]
+    )
+    rules = problem.rules
+    if rules.monotonic is not None:
+        rules = replace(rules, monotonic=rng.integers(-1, 2, X.shape[1]))
+    return replace(problem, X=X, n_levels=np.pad(problem.n_levels, (0, n_flags)), rules=rules)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_flags_are_searched_exactly(criterion, seed, monkeypatch):
+    problem = with_flags(make_problem(seed, criterion), 6)
+    assert encode(problem.X, problem.n_levels).flags is not None
+    check(problem, problem.grow(None, monkeypatch)[0])
+
+
+@pytest.mark.parametrize("max_features", [None, 3, 30])
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
+def test_flags_of_several_words_grow_the_same_trees(criterion, splitter, max_features, monkeypatch):
+    for seed in range(3):
+        problem = with_flags(
+            make_problem(seed, criterion, 90, seed == 2, max_features=max_features), 140
+        )
+        packed, stored = (
+            problem.grow(way, monkeypatch, splitter, [0, 1]) for way in (None, "sparse")
+        )
+        for pair in zip(packed, stored, strict=True):
+            assert_same_tree(*pair)
+
+
+@pytest.mark.parametrize(("density", "is_written_out"), [(0.01, False), (0.2, True)])
+def test_only_well_filled_sparse_matrices_are_written_out(density, is_written_out):
+    X = sparse.random_array((1000, 100), density=density, format="csr", rng=0)
+    assert isinstance(encode(X, np.zeros(100)), DenseColumns) == is_written_out
 
 
 def test_dense_and_sparse_agree_where_a_wide_category_earns_nothing():

@@ -1,12 +1,12 @@
 """A block of pairs, and the one place where cuts are scored and held against the rules."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skensemble._engine.core.frontier import Frontier, Selection
-from skensemble._engine.core.segments import Array, flatnonzero, gather, zero_unless
+from skensemble._engine.core.segments import Array, chunks, flatnonzero, gather, zero_unless
 from skensemble._engine.core.task import Rules
 from skensemble._engine.criteria import Measures, Scorer
 from skensemble._engine.depthwise.search import tuning
@@ -41,9 +41,40 @@ class Block:
 
     context: Context
     nodes: Selection
+    layout: int
     scorer: Scorer
     features: Array  # (slots, nodes), or (slots, 1) if all nodes have the same
     columns: Array  # likewise: the features' places in the data
+
+    @classmethod
+    def of(
+        cls, context: Context, nodes: Selection, layout: int, features: Array, columns: Array
+    ) -> "Block":
+        scorer, limits_size = (
+            context.measures.scorer(nodes, layout),
+            context.rules.min_samples_leaf > 1,
+        )
+        if limits_size or context.encoded.any_categorical or not context.is_additive:
+            scorer.count_rows(nodes.sizes)
+        return cls(context, nodes, layout, scorer, features, columns)
+
+    def some_slots(self, slots: Array | slice) -> "Block":
+        return replace(self, features=self.features[slots], columns=self.columns[slots])
+
+    def some_pairs(self, is_wanted: Array) -> Iterator["Block"]:
+        """Yield the pairs that a mask shaped like `features` marks, in blocks of their own."""
+        node, slot = np.divmod(flatnonzero(is_wanted.T), len(is_wanted))
+        if not len(slot):
+            return
+        if is_wanted.shape[1] == 1:
+            yield self.some_slots(slot)
+            return
+        # Nodes differ in their number of such pairs, so a node is listed once for each.
+        for part in chunks(gather(self.nodes.sizes, node), tuning.BLOCK):
+            nodes = self.context.frontier.select(gather(self.nodes.index, node[part]))
+            pairs = (slot[part] * is_wanted.shape[1] + node[part])[None]
+            features, columns = gather(self.features, pairs), gather(self.columns, pairs)
+            yield Block.of(self.context, nodes, self.layout, features, columns)
 
     @property
     def is_unconstrained(self) -> bool:

@@ -14,6 +14,9 @@ from skensemble._engine.depthwise.search.cuts import CutGrid
 from skensemble._engine.depthwise.search.reading import Reader
 from skensemble._engine.encoding.columns import RawColumns
 
+# A pass for each of this many words is cheaper than adding each row to the one word of its class.
+_FEW_WORDS = 4
+
 
 def drawn_thresholds(
     least: Array, most: Array, has_missing: Array | None, bits: Array
@@ -38,7 +41,7 @@ def drawn_thresholds(
 
 def search_drawn(block: Block, reader: Reader) -> Finalists:
     nodes, encoded = block.nodes, block.context.encoded
-    is_small = int(nodes.sizes.max()) < tuning.PADDED_BELOW
+    is_small = len(block.columns) >= tuning.PADDED_SLOTS and nodes.sizes.max() < tuning.PADDED_BELOW
     is_small &= not memory.is_bulky(len(block.scorer.totals), len(nodes.entries))
     rows = _Padded(block) if is_small else _Segments(block, reader)
     values = rows.values
@@ -71,7 +74,7 @@ class _Segments:
     def left_sums(self, is_left: Array) -> Array:
         nodes, scorer = self._nodes, self._scorer
         n_words, n_nodes = scorer.totals.shape
-        only_word = scorer.only_word() if n_words > 2 else None
+        only_word = scorer.only_word() if n_words > _FEW_WORDS else None
         if only_word is None and memory.is_bulky(n_words, is_left.shape[1]):
             source, node = scorer.row_source(is_left.shape[1]), owners(nodes.sizes)
             sides = map(flatnonzero, is_left)

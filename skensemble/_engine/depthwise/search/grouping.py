@@ -28,6 +28,8 @@ def group_nodes(
     encoded: Columns, measures: Measures, index: Array, sizes: Array, n_slots: int
 ) -> Iterator[tuple[Array, int]]:
     """Yield the nodes of each block, out of `index`, and their layout."""
+    if encoded.flags is not None and measures.criterion.is_additive:
+        n_slots = min(n_slots, tuning.FLAG_SLOTS + round(n_slots * (1 - encoded.flags.share)))
     costs = search_costs(encoded, measures.criterion, sizes, n_slots)
     work = int(costs.sum())
     is_little = work <= 2 * tuning.BLOCK_COST
@@ -38,7 +40,7 @@ def group_nodes(
     if is_little and layouts.min() == layouts.max():
         yield index, int(layouts[0])
         return
-    if isinstance(encoded, RawColumns) and not is_little:
+    if isinstance(encoded, RawColumns) and n_slots >= tuning.PADDED_SLOTS and not is_little:
         groups = (layouts.astype(np.intp) << _CLASS_BITS) + _padded_classes(sizes, work)
     # Nodes of like size need like numbers of bits in a key, and favour the same route.
     keys = (groups.astype(np.intp) << _CLASS_BITS) + _size_classes(sizes)

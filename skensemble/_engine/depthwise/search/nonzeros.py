@@ -4,7 +4,6 @@ The run of that code, zero in a sparse matrix, is what they leave of the node's 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> Itera
     order, n_entries = pair.argsort(), np.bincount(pair // n_nodes)
     edges = np.append(0, n_entries.cumsum())
     for slots in chunks(n_entries * width, memory.PIECE):
-        part = replace(block, features=block.features[slots], columns=block.columns[slots])
+        part = block.some_slots(slots)
         own = order[edges[slots.start] : edges[slots.stop]]
         own_pair = pair[own] - slots.start * n_nodes
         if not memory.is_bulky(width, len(own)):
@@ -47,12 +46,12 @@ def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> Itera
             continue
         # The first of these columns is too full. It is written out, and the others follow.
         n_full = int(n_entries[slots.start])
-        full = replace(part, features=part.features[:1], columns=part.columns[:1])
+        full = part.some_slots(slice(1))
         codes = np.empty((1, len(block.nodes.entries)), code.dtype)
         codes[:] = full.spread_pairs(gather(encoded.zero_code, full.columns))
         codes[0, row[own[:n_full]]] = code[own[:n_full]]
         yield from search_sorted(full, codes)
-        rest = replace(part, features=part.features[1:], columns=part.columns[1:])
+        rest = part.some_slots(slice(1, None))
         yield from search_nonzeros(
             rest, own_pair[n_full:] - n_nodes, row[own[n_full:]], code[own[n_full:]]
         )

@@ -37,9 +37,6 @@ class Search:
         least = rules.min_weight_fraction_leaf * (1 - TIE * (tree_weights.dtype.kind == "f"))
         self.min_weight = least * tree_weights if least else None
         self._levels: LevelJudge | None = None  # made when the roots are searched
-        self._counts_rows = (
-            rules.min_samples_leaf > 1 or encoded.any_categorical or not criterion.is_additive
-        )
 
     def best_splits(self, frontier: Frontier, measures: Measures, index: Array) -> Splits | None:
         """Search the nodes `index` of the frontier. Not each of them need have a split."""
@@ -69,13 +66,10 @@ class Search:
         sizes, measures = gather(context.frontier.sizes, index), context.measures
         for members, layout in group_nodes(self.encoded, measures, index, sizes, n_slots):
             nodes = context.frontier.select(members)
-            scorer = measures.scorer(nodes, layout)
-            if self._counts_rows:
-                scorer.count_rows(nodes.sizes)
             places = np.arange(n_slots)[:, None] if place is None else gather(place, members)[None]
             features = self.features.at(places, nodes)
             columns = self.features.columns_of(nodes.tree, features)
-            yield Block(context, nodes, scorer, features, columns)
+            yield Block.of(context, nodes, layout, features, columns)
 
     def _advance(self, frontier: Frontier, index: Array, next_place: Array) -> Array:
         """Move each node's `next_place` just past the next feature that varies in it.

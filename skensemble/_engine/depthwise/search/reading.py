@@ -4,8 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from skensemble._engine.core.frontier import LARGE_NODE, Nodes
-from skensemble._engine.core.segments import Array, gather
+from skensemble._engine.core.frontier import LARGE_NODE, Nodes, Selection
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.depthwise.search.stored import SparseReader
 from skensemble._engine.encoding.columns import Columns, DenseColumns, RawColumns, SparseColumns
 
@@ -16,7 +16,7 @@ class Reader(Protocol):
     def read(self, wanted: Array, nodes: Nodes) -> Array:
         """Return the codes, or the raw values, as (slots, rows)."""
 
-    def varies(self, wanted: Array, nodes: Nodes) -> Array:
+    def varies(self, wanted: Array, nodes: Selection) -> Array:
         """Tell for each pair whether its rows differ."""
 
 
@@ -41,7 +41,18 @@ class _DenseReader:
         index += nodes.rows
         return gather(columns.codes, index)
 
-    def varies(self, wanted: Array, nodes: Nodes) -> Array:
+    def varies(self, wanted: Array, nodes: Selection) -> Array:
+        if (flags := self.columns.flags) is None:
+            return self._read_varies(wanted, nodes)
+        bits, n_nodes = gather(flags.bits, nodes.rows, 0), len(nodes.sizes)
+        bits ^= gather(bits, nodes.starts, 0).repeat(nodes.sizes, axis=0)
+        varies = flags.bit(np.bitwise_or.reduceat(bits, nodes.starts), np.arange(n_nodes), wanted)
+        if len(others := flatnonzero(gather(flags.place, wanted) < 0)):
+            own = nodes.frontier.select(gather(nodes.index, others % n_nodes))
+            varies.ravel()[others] = self._read_varies(gather(wanted, others)[None], own)[0]
+        return varies
+
+    def _read_varies(self, wanted: Array, nodes: Nodes) -> Array:
         values = self.read(wanted, nodes)
         first = nodes.spread(gather(values, nodes.starts, axis=1))
         differs = values != first

@@ -11,6 +11,7 @@ from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.choice import Finalists
 from skensemble._engine.depthwise.search.counting import search_counted
 from skensemble._engine.depthwise.search.drawn import search_drawn
+from skensemble._engine.depthwise.search.flags import search_flags
 from skensemble._engine.depthwise.search.nonzeros import search_nonzeros, search_unusual
 from skensemble._engine.depthwise.search.reading import Reader
 from skensemble._engine.depthwise.search.sorting import search_sorted
@@ -23,6 +24,17 @@ _NODES_PROBED = 64
 
 
 def search_block(block: Block, reader: Reader) -> Iterator[Finalists]:
+    flags, n_slots, nodes = block.context.encoded.flags, len(block.columns), block.nodes
+    is_bulky = memory.is_bulky(block.scorer.width, n_slots * len(nodes.sizes) + len(nodes.entries))
+    if flags is None or n_slots == 1 or is_bulky or not block.context.is_additive:
+        yield from _search_codes(block, reader)
+        return
+    yield from search_flags(block, flags)
+    for others in block.some_pairs(gather(flags.place, block.columns) < 0):
+        yield from _search_codes(others, reader)
+
+
+def _search_codes(block: Block, reader: Reader) -> Iterator[Finalists]:
     encoded = block.context.encoded
     nodes = block.nodes
     is_additive = block.context.is_additive
@@ -75,6 +87,4 @@ def _parts(block: Block, slots: Array, at_once: int) -> Iterator[Block]:
         yield block
         return
     for first in range(0, len(slots), at_once):
-        part = slots[first : first + at_once]
-        features, columns = block.features[part], block.columns[part]
-        yield Block(block.context, block.nodes, block.scorer, features, columns)
+        yield block.some_slots(slots[first : first + at_once])

@@ -16,3 +16,7 @@ GRID_SHARE = {False: 0.3, True: 0.75}
 SCREENED_FROM, SCREENED_A_NODE = 8000, 20
 # Reducing a segment costs about 60 ns, which smaller nodes of extra trees do not repay.
 PADDED_BELOW = 48
+# Padding them instead has a cost by the row, which takes this many slots to repay.
+PADDED_SLOTS = 8
+# Searching all of a node's flags costs about as much as this many other columns.
+FLAG_SLOTS = 2
