@@ -142,3 +142,47 @@ def test_extra_trees_learn_many_levels(n_levels):
 def test_trees_without_a_target_split_many_levels(name):
     model = make(name).fit(table(np.arange(400) % 100))
     assert min(tree.get_n_leaves() for tree in model.estimators_) > 16
+
+
+def one_strong_level(n_levels, rows_a_level, seed, slope=0):
+    rng, level = np.random.default_rng(seed), np.arange(n_levels * rows_a_level) % n_levels
+    X = table(level, x=rng.normal(size=len(level)))
+    return X, 2.0 * (level == 23) + slope * X["x"] + rng.normal(size=len(level)), level == 23
+
+
+@pytest.mark.parametrize(
+    ("n_levels", "rows_a_level", "slope", "subsample"),
+    [(250, 20, 0, 1), (250, 20, 3, 1), (250, 20, 0, 0.8), (100, 12, 0, 1), (30, 30, 0, 1)],
+)
+def test_boosting_fits_a_strong_level_in_full(n_levels, rows_a_level, slope, subsample):
+    X, y, is_strong = one_strong_level(n_levels, rows_a_level, 0, slope)
+    model = make("HistGradientBoostingRegressor", 50, max_leaf_nodes=8, subsample=subsample)
+    left_over = y - model.fit(X, y).predict(X)
+    assert left_over[is_strong].mean() < 0.4  # of 2
+
+
+def test_boosting_fits_the_odds_of_a_strong_level_in_full():
+    rng, level = np.random.default_rng(0), np.arange(6000) % 100
+    y = 2.0 * (level == 3) - 1 + rng.logistic(size=6000) > 0
+    model = make("HistGradientBoostingClassifier", 50).fit(table(level), y)
+    assert model.predict_proba(table([3]))[0, 1] == pytest.approx(y[level == 3].mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("n_first", [1, 4, 11])
+def test_a_warm_start_recalls_the_levels_that_stood_out(n_first):
+    X, y, _ = one_strong_level(50, 20, 0, slope=3)
+    whole = make("HistGradientBoostingRegressor", 30, max_leaf_nodes=8).fit(X, y)
+    warm = make("HistGradientBoostingRegressor", n_first, max_leaf_nodes=8, warm_start=True)
+    warm.fit(X, y).set_params(max_iter=30).fit(X, y)
+    np.testing.assert_array_equal(warm.predict(X), whole.predict(X))
+
+
+@pytest.mark.parametrize(("n_levels", "n_rows"), [(16, 64), (17, 68)])
+def test_boosting_leaves_the_noise_in_a_few_small_levels_alone(n_levels, n_rows):
+    def importance(seed):
+        rng = np.random.default_rng(seed)
+        X = table(np.arange(n_rows) % n_levels, x=rng.normal(size=n_rows))
+        model = make("HistGradientBoostingRegressor", 30).fit(X, X["x"] + rng.normal(size=n_rows))
+        return model.feature_importances_[0]
+
+    assert np.median([importance(seed) for seed in range(5)]) < 0.05

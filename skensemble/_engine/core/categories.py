@@ -73,27 +73,30 @@ class Evidence:
         least = (self._agreement - margin * self._error) / self._if_alike
         return np.asarray(np.minimum(np.fmax(least, 0), 1), self._rows.dtype)
 
-    def trust(self, n_levels: Array, record: Array) -> Array:
-        """Return the share of each level's deviation that new rows are expected to repeat.
-
-        `n_levels` is that of each group's whole column, and `record` that of its tree's root.
-        """
-        # A level earns trust alone, by lying beyond the most extreme that chance gives. Taking off
-        # the root of its squares leaves out at least its largest row.
+    def own_trust(self, n_levels: Array) -> Array:
+        """Return by how many standard errors each level lies beyond the extremes of chance."""
+        # Taking off the root of its squares leaves out at least its largest row.
         trust = np.sqrt(self._between)
         trust -= np.sqrt(self._own)
         if self._widest is not None:
             trust /= np.sqrt(self._widest).repeat(self._lengths)
         extreme = np.sqrt(2 * np.log(n_levels)) - _LEFT_OUT
         trust -= extreme.astype(trust.dtype).repeat(self._lengths)
+        return np.asarray(trust)
+
+    def trust(self, n_levels: Array, record: Array, few: float = FEW_LEVELS) -> Array:
+        """Return the share of each level's deviation that new rows are expected to repeat.
+
+        `n_levels` is that of each group's whole column, and `record` that of its tree's root.
+        """
         # All levels share in the correlation, the more so the more rows they have.
         # Once a node varies no more than a single level does, the root's proof is used up,
         # but for a rest: splits on other columns lower the variance too.
         expected = np.minimum(np.fmax(1 - record[1] / self._variance, _LASTING), record[0])
-        margin = _STANDARD_ERRORS - _DOUBT / (n_levels - FEW_LEVELS) - _PROOF * expected
+        margin = _STANDARD_ERRORS - _DOUBT / (n_levels - few) - _PROOF * expected
         shared = self._correlation(margin).repeat(self._lengths)
         shared *= self._rows / (self._others * shared + 1)
-        return np.asarray(np.minimum(np.fmax(trust, shared), 1))
+        return np.asarray(np.minimum(np.fmax(self.own_trust(n_levels), shared), 1))
 
 
 def capped_weights(weight: Array, starts: Array, sizes: Array) -> Array:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skensemble._engine.core.categories import FEW_LEVELS
 from skensemble._engine.core.segments import (
     Array,
     flatnonzero,
@@ -118,7 +117,7 @@ class Binner:
         can_split, edges, *facts = map(np.concatenate, zip(*parts, strict=True))
         numeric = flatnonzero(can_split & ~self.is_categorical)
         by_level = flatnonzero(can_split & self.is_categorical)
-        n_levels = np.maximum(facts[0] - facts[1], FEW_LEVELS)[by_level]
+        n_levels = (facts[0] - facts[1])[by_level]
         kept = np.concatenate([numeric, by_level[n_levels.argsort(kind="stable")]])
         width, has_missing, is_merged, resolution, unusual = (fact[kept] for fact in facts)
         edge = edges[ranges(starts_of(facts[0])[kept], width)]

@@ -189,7 +189,7 @@ class Grower:
             records = evidence.record().reshape(2, len(nodes), -1).swapaxes(0, 1)
             self._records = dict(zip(self.packings, records, strict=True))
         of_roots = np.array([self._records[node.tree] for node in nodes])
-        return wide.trust(evidence, of_roots.swapaxes(0, 1))
+        return wide.trust(evidence, of_roots.swapaxes(0, 1), histograms)
 
     def _limits(self, nodes: list[Node], dtype: np.dtype) -> Limits:
         rules = self.rules

@@ -9,11 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from skensemble._engine.core.categories import FEW_LEVELS, Evidence, capped_weights
-from skensemble._engine.core.segments import Array, starts_of
+from skensemble._engine.core.segments import Array, flatnonzero, ranges, search_settings, starts_of
 from skensemble._engine.encoding.binning import Cells
 from skensemble._engine.histogram.bins import Rows, joined, of_rows
 from skensemble._engine.histogram.layout import tiled
 from skensemble._engine.histogram.words import Magnitudes
+
+# Too little trust to earn a cut, but enough to put levels in the order of their steps.
+_TRACE = 1e-3
 
 
 def evidence_cap(weight: Array) -> float:
@@ -36,11 +39,13 @@ def row_moments(pull: Array, of_all: Magnitudes) -> Array:
 
 
 class WideColumns:
-    """The categorical columns of more than a few levels. Their cells are the last."""
+    """The categorical columns of more than `few` levels. Their cells are the last."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: Cells, few: float = FEW_LEVELS) -> None:
+        self._few = few
+        self.proven: Array | None = None  # the trust that each row of a level brings to its node
         n_levels = (cells.width - cells.has_missing)[cells.n_numeric :]
-        first = cells.n_numeric + int((n_levels <= FEW_LEVELS).sum())
+        first = cells.n_numeric + int((n_levels <= few).sum())
         self.columns = range(first, len(cells.width))
         self.n_levels, self.widths = n_levels[first - cells.n_numeric :], cells.width[first:]
         self.starts, self.n_cells = starts_of(self.widths), int(self.widths.sum())
@@ -69,7 +74,30 @@ class WideColumns:
             *by_level, *tiled(self.widths, len(rows)), variance.repeat(len(self.widths))
         )
 
-    def trust(self, evidence: Evidence, records: Array) -> Array:
+    def proof(self, bins: list[Array], pull: Array, weight: Array | None, min_rows: float) -> Array:
+        """Return what is `proven` by the levels that stand out in an unweighted gradient.
+
+        Boosting would otherwise leave a level once what remains of its effect looks like chance.
+        """
+        rows: Rows = range(len(pull))
+        if weight is not None:
+            rows, pull = flatnonzero(weight > 0), pull * np.minimum(weight, evidence_cap(weight))
+        moments = row_moments(pull, Magnitudes(np.abs(pull).sum(), np.abs(pull).max(), 0))
+        sums = self.sum(bins, [(moments, rows)])
+        counts = self.sum(bins, [(np.ones_like(moments), rows)])[0].real
+        with search_settings():
+            evidence = self.evidence(sums, np.tile(counts, (3, 1, 1)), np.array(len(rows)))
+            trust = np.minimum(np.fmax(evidence.own_trust(self.n_levels), 0), 1 - _TRACE)
+        # A level too small for a leaf needs company. A few take turns, lest one be dragged along.
+        needs_company = np.logical_or.reduceat((trust > 0.5) & (counts < min_rows), self.starts)
+        trust[ranges(self.starts, np.minimum(self.widths, FEW_LEVELS) * needs_company)] += _TRACE
+        return np.asarray(trust / np.maximum(counts, 1), np.float32)
+
+    def trust(self, evidence: Evidence, records: Array, histograms: Array) -> Array:
         """Return the (nodes, cells) trust, given the (2, nodes, columns) records of their roots."""
         n_levels = self.n_levels[None].repeat(records.shape[1], axis=0).ravel()
-        return evidence.trust(n_levels, records.reshape(2, -1)).reshape(-1, self.n_cells)
+        trust = evidence.trust(n_levels, records.reshape(2, -1), self._few)
+        trust = trust.reshape(-1, self.n_cells)
+        if self.proven is not None:
+            np.maximum(trust, histograms[2, :, -self.n_cells :] * self.proven, out=trust)
+        return trust

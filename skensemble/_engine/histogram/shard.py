@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skensemble._engine.core.categories import FEW_LEVELS
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.core.weights import as_counts
 from skensemble._engine.encoding.binning import Cells
@@ -37,21 +38,25 @@ class Table:
     is_weighted: bool = False  # whether any weight is other than 0 and 1
     typical_weight: float = 1.0
     evidence_cap: float = 1.0  # the weight at which a row is a whole observation of its level
+    few_levels: float = FEW_LEVELS  # up to which a column's levels are not judged
 
     def __post_init__(self) -> None:
-        self.layout, self.wide = Layout(self.cells), WideColumns(self.cells)
+        self.layout, self.wide = Layout(self.cells), WideColumns(self.cells, self.few_levels)
 
     @classmethod
     def of(cls, cells: Cells, n_rows: int, n_features: int, weight: Array | None) -> "Table":
         """`weight` is that of the rows, or of a sample with a weight but 0 and 1, if any has."""
+        # Round after round, boosting would fit the noise in even a few levels, if they are small.
+        n_active = n_rows if weight is None else n_rows * np.count_nonzero(weight) // len(weight)
+        few = min(3 + int(n_active) / 150, FEW_LEVELS)
         if weight is None or ((weight == 0) | (weight == 1)).all():
-            return cls(cells, n_rows, n_features)
+            return cls(cells, n_rows, n_features, few_levels=few)
         weight = weight[weight > 0]
         # One row's weight is the smallest if the others are counts of it. Otherwise the upper
         # quartile stands for the rows that count most, yet not for one huge weight.
         counted = as_counts(weight)
         typical = float(np.quantile(weight, 0.75)) if counted is None else counted[1]
-        return cls(cells, n_rows, n_features, True, typical, evidence_cap(weight))
+        return cls(cells, n_rows, n_features, True, typical, evidence_cap(weight), few)
 
 
 class Split(NamedTuple):

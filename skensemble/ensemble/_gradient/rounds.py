@@ -4,6 +4,7 @@ Scores are held as `raw`, of shape (n_columns, n_rows): one column, and one tree
 regression and for two classes, and otherwise one for each class.
 """
 
+from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field, replace
 
 import numpy as np
@@ -55,6 +56,11 @@ class Booster:
         self.scores, self.seed = as_seen_by_loss(self.raw), self.earlier.seed or 0
         self.loss = self.earlier.loss.adapt(self.y, self.scores, self.weight)
         self.earlier = replace(self.earlier, loss=self.loss)
+        self._proven: np.ndarray | None = None
+        for index in range(self.earlier.n_rounds):
+            self._prove_levels(
+                index, lambda n: self.earlier.first(n).add_to(self.raw.copy(), matrix)
+            )
         self.earlier.add_to(self.raw, matrix)
         self._trees, self._followed = list(self.earlier.trees), list[tuple[Matrix, np.ndarray]]()
         self._max_step = max_leaf_value(self.loss, self.learning_rate)
@@ -92,6 +98,7 @@ class Booster:
 
     def add_round(self, index: int) -> None:
         """Grow a round's trees, and add them to the model and to the scores."""
+        self._prove_levels(index, lambda _: self.raw)
         seeds = tree_seeds(self.seed, index * len(self.raw), len(self.raw))
         grow = self._grow if self._sharded is None else self._sharded.grow
         trees = [
@@ -129,6 +136,25 @@ class Booster:
         if isinstance(self.learner, HistogramLearner):  # As in scikit-learn, these hold the rate.
             trees = [tree.replace(value=self.learning_rate * tree.value) for tree in trees]
         return trees
+
+    def _prove_levels(self, index: int, raw: Callable[[int], np.ndarray]) -> None:
+        """Keep the trust that levels earn before round 0, 1, 2, 4, 8..., whose scores `raw` gives.
+
+        These rounds are so few that a warm start can go over them again.
+        """
+        learner = self.learner
+        if not (isinstance(learner, HistogramLearner) and learner.table.wide.n_cells):
+            return
+        wide, min_rows = learner.table.wide, learner.rules.min_samples_leaf / self.subsample
+        if index.bit_count() <= 1:
+            scores = as_seen_by_loss(raw(index))
+            gradient = self.loss.adapt(self.y, scores, self.weight).derivatives(self.y, scores)[0]
+            parts = learner.shards.ask(lambda own: list(map(own.bins.column, wide.columns)))
+            bins = [np.concatenate(column) for column in zip(*parts, strict=True)]
+            for own in gradient.reshape(self.raw.shape):
+                if (proof := wide.proof(bins, own, self.weight, min_rows)).any():
+                    self._proven = np.maximum(proof, 0 if self._proven is None else self._proven)
+        wide.proven = self._proven
 
     def _draw_bag(self, rng: np.random.Generator) -> np.ndarray:
         keys = rng.random(len(self.y) if self.weight is None else np.count_nonzero(self.weight))
