@@ -43,8 +43,11 @@ def mapie(X, y, X_new, seed):
             objective="quantile", alpha=0.5, random_state=seed, n_jobs=1, verbose=-1
         )
         model = ConformalizedQuantileRegressor(member, confidence_level=coverage)
-        model.fit(X[:cut], y[:cut]).conformalize(X[cut:], y[cut:])
-        found.append(model.predict_interval(X_new)[1][:, :, 0])
+        try:
+            model.fit(X[:cut], y[:cut]).conformalize(X[cut:], y[cut:])
+            found.append(model.predict_interval(X_new)[1][:, :, 0])
+        except ValueError:  # Too few rows for this coverage.
+            found.append(np.full((len(X_new), 2), np.nan))
     return found
 
 
@@ -58,7 +61,7 @@ def measure(method, data, seed):
     low, high = np.transpose(
         method(data.X.iloc[old], data.y[old], data.X.iloc[new], seed), (2, 0, 1)
     )
-    is_inside = (low <= data.y[new]) & (data.y[new] <= high)
+    is_inside = np.where(np.isnan(low), np.nan, (low <= data.y[new]) & (data.y[new] <= high))
     return np.column_stack([100 * is_inside.mean(axis=1), (high - low).clip(0).mean(axis=1)])
 
 
@@ -67,6 +70,7 @@ def main():
     parser.add_argument("folder", type=Path, help="of CSV files whose last column is the target")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--sets", default="*", help="a pattern for the files' names")
+    parser.add_argument("--splits", type=int, help="by default from 5 to 30, more for small sets")
     arguments = parser.parse_args()
     logging.disable(logging.INFO)
     print("| set | splits | method | 80% | 90% | 95% | width at 80% | at 90% | at 95% |")
@@ -74,8 +78,7 @@ def main():
     for path in sorted(arguments.folder.glob(f"{arguments.sets}.csv*")):
         if not (data := read_csv(path)).is_regression:
             continue
-        # Small sets have few test rows, so they get more splits.
-        n_splits = int(np.clip(24_000 // len(data.y), 5, 30))
+        n_splits = arguments.splits or int(np.clip(24_000 // len(data.y), 5, 30))
         for name in arguments.methods:
             figures = [measure(METHODS[name], data, seed) for seed in range(n_splits)]
             inside, width = np.mean(figures, axis=0).T

@@ -50,6 +50,8 @@ def unfitted_counterpart(model: Any, pairs: dict[type, Any]) -> Any:
             continue
         if name == "criterion" and value == "friedman_mse":
             continue
+        if name == "oob_score" and isinstance(value, str):  # scikit-learn takes no scorer's name.
+            continue
         is_paired = type(value) in pairs
         params[name] = unfitted_counterpart(value, pairs) if is_paired else clone(value, safe=False)
     return cls(**params)
