@@ -21,7 +21,6 @@ _prepare = None  # the forked process inherits it, so that closures need no pick
 class Job:
     run: Callable[[], object]
     score: Callable[[object], float] | None = None  # of what `run` returned; lower is better
-    reset: Callable[[], object] = lambda: None  # comes before each run, and is not timed
 
 
 @dataclass
@@ -37,33 +36,28 @@ def cores_of(contender):
     return 2 if "two cores" in contender else 1
 
 
-def stop_workers():
-    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
-
-
 def _peak_megabytes():
     unit = 2**20 if sys.platform == "darwin" else 2**10
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
 def _timed(job):
-    job.reset()
     start, cpu_start = perf_counter(), process_time()
     outcome = job.run()
     return outcome, (perf_counter() - start, process_time() - cpu_start)
 
 
-def _run(contender):
+def _run(contender, n_runs):
     warnings.simplefilter("ignore")
     with threadpool_limits(cores_of(contender)):
         job, before = _prepare(contender), _peak_megabytes()
         outcome, first = _timed(job)
         megabytes, times = _peak_megabytes() - before, [first]
-        while len(times) < RUNS or sum(seconds for seconds, _ in times) < SECONDS:
+        while len(times) < n_runs or sum(seconds for seconds, _ in times) < SECONDS:
             times.append(_timed(job)[1])
         error = job.score and float(job.score(outcome))
     if multiprocessing.active_children():  # or this process would wait for them
-        stop_workers()
+        get_reusable_executor(reuse=True).shutdown(kill_workers=True)
     seconds, cpu_seconds = min(times)
     return {
         "seconds": seconds,
@@ -75,9 +69,16 @@ def _run(contender):
     }
 
 
+def _run_forked(contender, n_runs):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(_run, contender, n_runs).result()
+
+
 def measure(case, contender):
     """Return a contender's figures for a case. Memory is the rise of the resident peak."""
     global _prepare
     _prepare = case.prepare
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(_run, contender).result()
+    if "first fit" not in contender:
+        return _run_forked(contender, RUNS)
+    firsts = [_run_forked(contender, 1) for _ in range(RUNS)]
+    return min(firsts, key=lambda found: found["seconds"]) | {"runs": RUNS}

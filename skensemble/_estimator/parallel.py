@@ -3,6 +3,7 @@
 `joblib.parallel_config` overrides `prefer`, and supplies `n_jobs` when that is None.
 """
 
+import multiprocessing
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -37,6 +38,11 @@ def backend_is_chosen() -> bool:
     # Only then does a hint make no difference.
     unhinted, hinted = get_active_backend()[0], get_active_backend(prefer="threads")[0]
     return type(unhinted) is type(hinted)
+
+
+def processes_are_running() -> bool:
+    """Whether joblib still has the worker processes of an earlier call, which it would reuse."""
+    return any(child.name.startswith("Loky") for child in multiprocessing.active_children())
 
 
 def iter_parallel(

@@ -1,11 +1,14 @@
 """Listing the code of unseen values at the category splits of finished trees."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from skensemble._engine import Tree
-from skensemble._input.schema import Schema
+
+if TYPE_CHECKING:  # Worker processes load this module, and must not wait for scikit-learn.
+    from skensemble._input.schema import Schema
 
 # Unseen values do not follow fewer rare rows than this, which may be noise.
 _FEWEST_ROWS = 3
@@ -13,22 +16,40 @@ _FEWEST_ROWS = 3
 _MOST_EXCESS = 3
 
 
-def following_rare_levels(tree: Tree, schema: Schema, features: Any = None) -> Tree:
-    """Send unseen values left at each split that sends most of its rare levels' rows left."""
-    if not len(tree.level) or not schema.rare_levels:
-        return tree
-    schema = schema if features is None else schema.select(features)
-    columns, layers = tree.feature[tree.level_node], None
-    nodes, codes = [], []
-    for column, is_rare in schema.rare_levels.items():
-        listed = np.flatnonzero(columns == column)
-        if not is_rare[tree.level[listed]].any():
-            continue
-        layers = layers or [each[tree.step[each] > 0] for each in tree.layers()]
-        counts = schema.counted[column]
-        nodes.append(_rare_majorities(tree, layers, listed, is_rare, counts, schema.n_rows))
-        codes.append(np.full(len(nodes[-1]), len(is_rare)))
-    return _with_listed(tree, nodes, codes)
+class RareLevels:
+    """What a schema knows of its rare levels, in a form that a worker process can be sent."""
+
+    def __init__(self, schema: "Schema") -> None:
+        self._n_rows = schema.n_rows
+        self._columns = {j: (own, schema.counted[j]) for j, own in schema.rare_levels.items()}
+
+    def followed_by(self, tree: Tree, features: Any = None) -> Tree:
+        """Send unseen values left at each split that sends most of its rare levels' rows left."""
+        if not len(tree.level) or not self._columns:
+            return tree
+        tested, layers = tree.feature[tree.level_node], None
+        nodes, codes = [], []
+        for feature in np.unique(tested).tolist():
+            column = feature if features is None else int(features[feature])
+            if column not in self._columns:
+                continue
+            (is_rare, counts), listed = self._columns[column], np.flatnonzero(tested == feature)
+            if not is_rare[tree.level[listed]].any():
+                continue
+            layers = layers or [each[tree.step[each] > 0] for each in tree.layers()]
+            nodes.append(_rare_majorities(tree, layers, listed, is_rare, counts, self._n_rows))
+            codes.append(np.full(len(nodes[-1]), len(is_rare)))
+        return _with_listed(tree, nodes, codes)
+
+    def in_batch(self, grow: Callable[[Any], list[Tree]], draws: list[Any]) -> list[Tree]:
+        """Grow a tree for each (seed, features), and let it follow the rare levels."""
+        pairs = zip(grow(draws), draws, strict=True)
+        return [self.followed_by(tree, features) for tree, (_, features) in pairs]
+
+
+def following_rare_levels(tree: Tree, schema: "Schema") -> Tree:
+    """As `RareLevels.followed_by`, for a tree on all of a schema's columns."""
+    return RareLevels(schema).followed_by(tree) if len(tree.level) else tree
 
 
 def _rare_majorities(
@@ -64,7 +85,7 @@ def _rare_majorities(
     return np.flatnonzero(is_most & (on_left >= _FEWEST_ROWS))
 
 
-def with_new_levels(tree: Tree, features: Any, earlier: Schema, schema: Schema) -> Tree:
+def with_new_levels(tree: Tree, features: Any, earlier: "Schema", schema: "Schema") -> Tree:
     """A tree that a warm start keeps, to which the levels added since `earlier` are unseen."""
     if not len(tree.level) or earlier.codes_unseen is None:
         return tree

@@ -1,7 +1,9 @@
 """Grow the trees of a bagged ensemble in batches, on as many workers as pay off."""
 
 import math
+import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -10,9 +12,15 @@ import numpy as np
 from skensemble._engine import Coarse, Matrix, TreeEnsemble, batch_size, encode
 from skensemble._engine.depthwise.forest import ForestPlan, grow_bags, isolate_bags
 from skensemble._engine.model import have_all_columns
-from skensemble._estimator.parallel import Preference, backend_is_chosen, iter_parallel, n_workers
+from skensemble._estimator.parallel import (
+    Preference,
+    backend_is_chosen,
+    iter_parallel,
+    n_workers,
+    processes_are_running,
+)
 from skensemble._estimator.progress import Watcher
-from skensemble._estimator.unseen import following_rare_levels
+from skensemble._estimator.unseen import RareLevels
 from skensemble._input.schema import Schema
 
 # In units of `_work`, of which a core does about 1e8 a second. Below the first, a second worker
@@ -20,6 +28,8 @@ from skensemble._input.schema import Schema
 # a fit holds for about a quarter of its time: two threads hardly feel that, and more do.
 _MIN_WORK_FOR_THREADS = 5e7
 _MIN_WORK_FOR_PROCESSES, _MIN_WORK_FOR_TWO_PROCESSES = 2e8, 4e8
+# Fits share their processes, so several short ones together repay the start.
+_work_on_threads = 0.0
 
 # Isolation trees that share one table of drawn rows. Each gets a weight for each row of the table,
 # so the cost of a batch has a term that is quadratic in this.
@@ -43,7 +53,7 @@ def grow_forest(
     bags, n_features, n_levels = plan.bags, schema.n_features, schema.n_levels
     seeds, trees = tuple(bags.seeds.tolist()), list[Any]()
     coarse = None if max_bins is None else Coarse(matrix, n_levels, max_bins, bags.weight)
-    task, shared, most = _batch_task(coarse.matrix if coarse else matrix, n_levels, plan)
+    task, most = _batch_task(coarse.matrix if coarse else matrix, n_levels, plan)
     is_whole = features is None or have_all_columns(features, n_features)
     draws = list(zip(seeds, repeat(None) if is_whole else features or (), strict=False))
 
@@ -60,12 +70,10 @@ def grow_forest(
 
     n_jobs, prefer = choose_workers(n_jobs, _work(plan))
     batches = _even_batches(draws, most, n_workers(n_jobs))
-    for batch in iter_parallel(
-        task, batches, shared=shared, n_jobs=n_jobs, prefer=prefer, is_plain=True
-    ):
+    task = partial(RareLevels(schema).in_batch, task)
+    for batch in iter_parallel(task, batches, n_jobs=n_jobs, prefer=prefer, is_plain=True):
         for tree in batch:
-            tree = coarse.restore(tree) if coarse else tree
-            trees.append(following_rare_levels(tree, schema, draws[len(trees)][1]))
+            trees.append(coarse.restore(tree) if coarse else tree)
             if watcher is not None and watcher(grown):
                 return grown()
     return grown()
@@ -73,16 +81,16 @@ def grow_forest(
 
 def _batch_task(
     matrix: Matrix, n_levels: np.ndarray, plan: ForestPlan
-) -> tuple[Callable[..., Any], tuple[Any, ...], int]:
-    """Return the function that grows a batch, its leading arguments, and the largest batch."""
+) -> tuple[Callable[..., Any], int]:
+    """Return the function that grows a batch, and the largest batch."""
     bags = plan.bags
     # Isolation trees draw so few rows that encoding only those is cheaper than encoding all.
     n_drawn = bags.n_drawn * min(_ISOLATION_BATCH, len(bags.seeds))
     if plan.target.criterion == "isolation" and n_drawn < bags.n_rows:
         by_row = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
-        return isolate_bags, (by_row, n_levels, plan), _ISOLATION_BATCH
+        return partial(isolate_bags, by_row, n_levels, plan), _ISOLATION_BATCH
     columns = encode(matrix, n_levels, splitter=plan.splitter)
-    return grow_bags, (columns, plan), batch_size(columns, bags.n_drawn)
+    return partial(grow_bags, columns, plan), batch_size(columns, bags.n_drawn)
 
 
 def _even_batches(draws: list[Any], most: int, workers: int) -> list[list[Any]]:
@@ -93,12 +101,19 @@ def _even_batches(draws: list[Any], most: int, workers: int) -> list[list[Any]]:
 
 def choose_workers(n_jobs: int | None, work: float) -> tuple[int | None, Preference]:
     """The `n_jobs` and the kind of worker for a job of this size. The user's backend is obeyed."""
+    global _work_on_threads
     if n_jobs == 1 or backend_is_chosen():
         return n_jobs, None
-    if work < _MIN_WORK_FOR_THREADS:
+    if work < _MIN_WORK_FOR_THREADS or n_workers(n_jobs) == 1:
         return 1, None
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return n_jobs, "threads"
     least = _MIN_WORK_FOR_TWO_PROCESSES if n_workers(n_jobs) == 2 else _MIN_WORK_FOR_PROCESSES
-    return n_jobs, "threads" if work < least else "processes"
+    if _work_on_threads + work < least and not processes_are_running():
+        _work_on_threads += work
+        return n_jobs, "threads"
+    _work_on_threads = 0.0
+    return n_jobs, "processes"
 
 
 def _work(plan: ForestPlan) -> float:

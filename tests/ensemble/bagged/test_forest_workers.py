@@ -1,6 +1,8 @@
 """Bagged ensembles on several workers: the same model, progress, and fits that are cut short."""
 
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -49,11 +51,39 @@ def test_a_seed_gives_one_model_on_any_workers(backend, model, y, method, monkey
         assert_array_equal(getattr(model.fit(X, y), method)(X), expected)
 
 
-def test_workers_follow_the_size_of_the_job_unless_the_user_chose():
+def test_workers_follow_the_size_of_the_job_unless_the_user_chose(monkeypatch):
+    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: True, raising=False)
     assert growing.choose_workers(2, work=1) == (1, None)
     assert growing.choose_workers(2, work=1e15) == (2, "processes")
     with parallel_config(backend="threading"):
         assert growing.choose_workers(2, work=1) == (2, None)
+
+
+@pytest.mark.parametrize(
+    ("has_gil", "are_running", "expected"),
+    [
+        (True, False, ["threads", "threads", "processes", "threads"]),
+        (True, True, ["processes"] * 4),
+        (False, True, ["threads"] * 4),
+    ],
+)
+def test_short_fits_share_the_start_of_processes(has_gil, are_running, expected, monkeypatch):
+    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: has_gil, raising=False)
+    monkeypatch.setattr(growing, "processes_are_running", lambda: are_running)
+    monkeypatch.setattr(growing, "_work_on_threads", 0.0)
+    work = 0.4 * growing._MIN_WORK_FOR_TWO_PROCESSES
+    assert [growing.choose_workers(2, work)[1] for _ in expected] == expected
+
+
+def test_processes_are_seen_to_outlive_a_fit():
+    with parallel_config(backend="loky", n_jobs=2):
+        RandomForestRegressor(2).fit(X, Y)
+    assert parallel.processes_are_running()
+
+
+def test_a_worker_can_finish_trees_without_importing_scikit_learn():
+    code = "import sys, skensemble._estimator.unseen; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_threads_may_share_a_model():
