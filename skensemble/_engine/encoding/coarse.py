@@ -5,6 +5,7 @@ from scipy import sparse
 
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.core.task import Matrix
+from skensemble._engine.core.threads import Threads
 from skensemble._engine.core.tree import Tree
 from skensemble._engine.encoding.binning import Binner, bin_dense, bin_sparse
 
@@ -25,7 +26,7 @@ class Coarse:
             values = np.split(self.matrix.data, self.matrix.indptr[1:-1])
         else:
             self.matrix = np.array(X, order="F")
-            cells, by_column = bin_dense(self.matrix, binner, weight)
+            cells, by_column = bin_dense(self.matrix, binner, weight, Threads())
             bins, values = list(by_column), list(self.matrix.T)
         self._edge, self._zero_cell = cells.edge, np.full(X.shape[1], -1)
         for column in flatnonzero(cells.is_merged[: cells.n_numeric]).tolist():
