@@ -118,7 +118,8 @@ class TreeEstimator(Estimator):
     def _predict(self, X: Any) -> np.ndarray:
         """Return the model's output for a table, as (rows, values)."""
         if self._knows(X):
-            return self.__dict__["_cache_output"][1].copy()
+            # The layout stays, since it decides the order in which a metric adds.
+            return self.__dict__["_cache_output"][1].copy("K")
         model = self.model_
         return row_mapper(self, model)(model.predict, read_rows(self, X))
 

@@ -3,6 +3,7 @@
 import operator
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from traceback import format_exc
@@ -12,6 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skensemble._compat import check_method_params, private_name, safe_indexing
+from skensemble._engine.depthwise.guide import Guide, regrowing
 from skensemble._engine.reuse import reusing
 from skensemble._estimator.base import with_known_output
 from skensemble.ensemble._bagged.out_of_bag import LeakError, OutOfBag, without_members
@@ -53,6 +55,7 @@ class Fold:
         self._problem, self._train, self._test, self._seed = problem, train, test, seed
         self._steps = SharedSteps(without_target if test is None else operator.call)
         self._made: dict[Any, Any] = {}
+        self._lineage, self._guides = "", dict[int, Guide]()
 
     def evaluate(self, group: Group) -> Results:
         """Return the results of a group. A candidate that cannot be read off its fit is fitted."""
@@ -108,7 +111,9 @@ class Fold:
         last = last_step(estimator)[1]
         if vars(last).get("random_state", 0) is None:
             last.random_state = self._seed
-        with reusing(self._made):
+        if group.lineage != self._lineage:
+            self._lineage, self._guides = group.lineage, {}
+        with reusing(self._made), regrowing(self._guides) if group.lineage else nullcontext():
             self._steps.fit(estimator, group.steps or [], rows.X, rows.y, **rows.params)
         return estimator, (time.perf_counter() - started) / len(group.differences)
 

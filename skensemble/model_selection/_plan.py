@@ -1,11 +1,12 @@
 """Sort the candidates of a search into groups, each of which is read off one fit."""
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral, Number
+from operator import itemgetter
 from typing import Any
 
 from sklearn.base import clone
@@ -46,7 +47,9 @@ class Group:
     differences: dict[int, Params]  # By the names in `COUNTS` and `LIMITS`.
     # For each earlier step of a pipeline, a key to its parameters and to those before it. None if
     # the estimator is not ours, and nothing is shared.
-    steps: list[Hashable] | None
+    steps: list[str] | None
+    # A key to the fits that differ only in `min_samples_leaf` and in their cuts, if there are any.
+    lineage: str
 
 
 def configured(estimator: Any, params: Params) -> Any:
@@ -95,9 +98,14 @@ class _Family:
         prefix, last = last_step(estimator)
         shares = is_ours(last) and not has_callbacks(estimator)
         shares = shares and not get_tags(estimator).input_tags.pairwise
-        self.steps = list(_later_steps(estimator)) if shares else None
+        self.later = list(_later_steps(estimator)) if shares else None
         self._holders = holders(last) if shares else {}
         self.names = {name: prefix + own + name for name, (own, _) in self._holders.items()}
+        self.leaf, self.min_samples_leaf = "", 1  # The parameter's full name, and its value.
+        own, tree = self._holders.get("max_depth", ("", None))
+        if tree is not None and accepts(tree, "min_samples_leaf", tree.min_samples_leaf):
+            self.leaf = f"{prefix}{own}min_samples_leaf"
+            self.min_samples_leaf = tree.min_samples_leaf
         self._accepts = cache(lambda name, _, value: accepts(self._holders[name][1], name, value))
 
     def cut(self, params: Params) -> Params | None:
@@ -114,38 +122,41 @@ class _Family:
 
 
 def plan(estimator: Any, candidates: list[Params], n_rows: int, may_cut: bool) -> list[Group]:
-    """Return groups that hold each candidate once. Those with the same earlier steps adjoin."""
-    families: dict[Hashable, _Family] = {}
-    alike: dict[Hashable, dict[int, Params]] = defaultdict(dict)
+    """Return groups that hold each candidate once, in the order in which their fits share most."""
+    families: dict[str, _Family] = {}
+    alike: dict[tuple[_Family, str, Any], dict[int, Params]] = defaultdict(dict)
     for index, params in enumerate(candidates):
         # What a name such as "max_depth" does depends on the other parameters, so those come first.
         common = {n: v for n, v in params.items() if n.split("__")[-1] not in (*COUNTS, *LIMITS)}
         if (key := _key(common)) not in families:
             families[key] = _Family(estimator, common)
-        cut, names = families[key].cut(params) if may_cut else None, families[key].names.values()
-        others = _key({name: value for name, value in params.items() if name not in names})
-        # A share of the rows and a number of rows compare differently in each fold.
-        kind = isinstance(cut.get("min_samples_split"), Integral) if cut else [index]
-        alike[key, others, str(kind)][index] = cut or {}
-
-    by_steps: dict[Hashable, list[Group]] = defaultdict(list)
-    for (key, *_), cuts in alike.items():  # type: ignore[misc]
         family = families[key]
+        cut = family.cut(params) if may_cut else None
+        # A share of the rows and a number of rows compare differently in each fold.
+        kind = str(isinstance(cut.get("min_samples_split"), Integral)) if cut else index
+        alike[family, _key(params, family.names.values()), kind][index] = cut or {}
+
+    groups = []
+    for (family, *_), cuts in alike.items():
         for indices, fit in _packed(cuts, n_rows):
             params = candidates[indices[0]] | {family.names[n]: v for n, v in fit.items()}
             differences = {i: {n: v for n, v in cuts[i].items() if v != fit[n]} for i in indices}
-            steps = family.steps and [(names, _key(params, names)) for names in family.steps]
-            by_steps[repr(steps)].append(Group(params, differences, steps))  # type: ignore[arg-type]
-    return [group for steps in sorted(by_steps) for group in by_steps[steps]]
+            steps = family.later and [f"{names}{_key(params, names)}" for names in family.later]
+            lineage = family.leaf and _key(params, [family.leaf, *family.names.values()])
+            order = steps or [], lineage, resolve_rows(family.min_samples_leaf, n_rows)
+            groups.append((order, Group(params, differences, steps, lineage)))
+    sizes = Counter(group.lineage for _, group in groups)
+    return [
+        group if sizes[group.lineage] > 1 else replace(group, lineage="")
+        for _, group in sorted(groups, key=itemgetter(0))
+    ]
 
 
-def _key(params: Params, later: tuple[str, ...] = ()) -> Hashable:
-    """Return what is equal for equal parameters, leaving out those of the `later` steps."""
-    return tuple(
-        (name, type(value).__name__, value if isinstance(value, Number | str) else id(value))
-        for name, value in sorted(params.items())
-        if name.partition("__")[0] not in later
-    )
+def _key(params: Params, without: Collection[str] = ()) -> str:
+    """Return what is equal for equal parameters, leaving out some of them, or whole steps."""
+    kept = sorted(n for n in params if n not in without and n.partition("__")[0] not in without)
+    values = (v if isinstance(v, Number | str) else [id(v)] for v in map(params.get, kept))
+    return repr([*zip(kept, values, strict=True)])
 
 
 def _later_steps(estimator: Any) -> Iterator[tuple[str, ...]]:

@@ -1,6 +1,6 @@
 """Fit and apply the earlier steps of a pipeline once for all candidates that agree on them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +14,7 @@ from skensemble._estimator.base import copy_with
 
 @dataclass
 class _Step:
-    key: Hashable
+    key: str
     output: Any  # For the training rows.
     fitted: Any
     transformed: dict[Any, Any] = field(default_factory=dict)  # For each set of scored rows.
@@ -28,10 +28,10 @@ class SharedSteps:
 
     def __init__(self, call: Callable[..., Any]) -> None:
         self._call = call  # Is given the function that fits a step, and its arguments.
-        self._keys: list[Hashable] = []
+        self._keys: list[str] = []
         self._steps: list[_Step] = []
 
-    def fit(self, estimator: Any, keys: list[Hashable], *data: Any, **params: Any) -> Any:
+    def fit(self, estimator: Any, keys: list[str], *data: Any, **params: Any) -> Any:
         """Fit an estimator or a pipeline, whose transformers are known by these keys."""
         self._keys = keys
         if not keys:

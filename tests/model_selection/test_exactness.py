@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler
@@ -13,11 +14,13 @@ from sklearn.preprocessing import MaxAbsScaler
 import skensemble
 from skensemble._engine import Rules
 from skensemble._engine.core.tree import FIELDS
+from skensemble._engine.depthwise.guide import Guide
 from tests import catalog
 from tests.model_selection.cases import VALUES, assert_same_search, table
 
 SEEDS = range(int(os.environ.get("SEARCH_SEEDS", 2)))
 LIMITS = ["max_depth", "min_samples_split", "min_impurity_decrease", "max_leaf_nodes", "ccp_alpha"]
+REGROWN = ["DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeRegressor"]
 CRITERIA = {True: ["gini", "entropy"], False: ["squared_error", "absolute_error"]}
 METRICS = {
     True: [None, "accuracy", "neg_log_loss", "f1_macro"],
@@ -128,3 +131,70 @@ def test_each_alpha_of_the_pruning_path_prunes_as_a_fit_does(fits):
     options = {"cv": [(rows, rows)], "scoring": "neg_log_loss"}
     assert_same_search(tree, grid, X, y, {"sample_weight": weight}, **options)
     assert fits == ["shared"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@catalog.each(REGROWN)
+def test_trees_regrown_under_a_larger_leaf_are_those_of_a_fit(name, seed, monkeypatch, fits):
+    rng = np.random.default_rng(seed)
+    estimator = random_estimator(rng, name)[0]
+    prefix = "estimator__" * name.startswith("Bagging")
+    estimator.set_params(**{f"{prefix}categorical_features": "from_dtype"})
+    X, y = table(rng, is_classifier(estimator), 150)
+    X = sparse.csr_array(np.maximum(X, 0)) if rng.random() < 0.3 else X
+    grid = {f"{prefix}min_samples_leaf": [5, 1, 0.03, 2], f"{prefix}max_features": [2, 4]}
+    followed, leads = [], Guide._leads
+    monkeypatch.setattr(Guide, "_leads", lambda *two: followed.append(leads(*two)) or followed[-1])
+
+    def thresholds(model, X, y):
+        trees = model.model_.trees
+        return sum(
+            tree.threshold[tree.step > 0].clip(-9, 99).sum() + tree.value.sum() for tree in trees
+        )
+
+    weight = weights(rng, len(y))
+    fit = {} if weight is None else {"sample_weight": weight}
+    assert_same_search(estimator, grid, X, y, fit, scoring=thresholds, refit=False)
+    assert any(followed)
+    assert "plain" not in fits
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@catalog.each(["HistGradientBoostingClassifier", "GradientBoostingRegressor"])
+def test_boosters_with_offsets_groups_and_several_outputs(name, seed, fits):
+    rng = np.random.default_rng(seed)
+    estimator, space = random_estimator(rng, name)
+    X, y = table(rng, False)
+    if is_classifier(estimator):
+        y = np.c_[y > 0, y > 1].astype(int) if seed % 2 else y > 0.5
+    count = "max_iter" if "max_iter" in space else "n_estimators"
+    grid, data = {count: [1, 4, 9], "learning_rate": [0.1, 0.5]}, {"groups": np.arange(90) // 3}
+    with config_context(enable_metadata_routing=True):
+        estimator.set_fit_request(groups=True, offset=True).set_score_request(offset=True)
+        data["offset"] = rng.normal(size=y.shape)
+        search = assert_same_search(estimator, grid, X, y, data, refit=False, error_score="raise")
+    assert np.isfinite(search.best_score_)
+    assert "plain" not in fits
+
+
+def test_a_list_of_quantiles(fits):
+    X, y = table(np.random.default_rng(0), False)
+    booster = catalog.make("HistGradientBoostingRegressor", loss="quantile", quantile=[0.2, 0.8])
+    assert_same_search(
+        booster, {"max_iter": [1, 5]}, X, y, scoring=lambda m, X, y: m.predict(X).sum()
+    )
+    assert fits == ["shared"] * 2
+
+
+@catalog.each(["RandomForestRegressor", "BaggingRegressor"])
+def test_bags_of_whole_groups(name, fits):
+    rng = np.random.default_rng(0)
+    (X, y), (estimator, space) = table(rng, False), random_estimator(rng, name)
+    grid = {each: space[each] for each in space if each.endswith(("_split", "n_estimators"))}
+    data = {"groups": np.arange(90) // 3, "sample_weight": rng.integers(0, 3, 90)}
+    with config_context(enable_metadata_routing=True):
+        estimator.set_fit_request(groups=True, sample_weight=True).set_score_request(
+            sample_weight=True
+        )
+        assert_same_search(estimator.set_params(bootstrap=True), grid, X, y, data)
+    assert "plain" not in fits

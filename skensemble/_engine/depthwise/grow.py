@@ -1,6 +1,7 @@
 """Grow a batch of trees, one depth at a time."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from skensemble._engine.core.weights import weighted_rows
 from skensemble._engine.criteria import CRITERIA, Measures
 from skensemble._engine.depthwise.assemble import Layer, assemble
 from skensemble._engine.depthwise.best_first import Standings
+from skensemble._engine.depthwise.guide import Guide
 from skensemble._engine.depthwise.limits import gains_enough, has_room
 from skensemble._engine.depthwise.search import Search, Splits
 from skensemble._engine.encoding.columns import (
@@ -97,6 +99,7 @@ class DepthwiseGrower:
             self.frontier.bounds = np.array([[-np.inf], [np.inf]]).repeat(len(sizes), axis=1)
         views = None if samples[0].features is None else np.array([s.features for s in samples])
         self.search = Search(columns, self.criterion, rules, self.tree_weights, views)
+        self.guide = Guide.of(columns, samples, weight, rules)
         self.standings = (
             Standings(rules.max_leaf_nodes, len(sizes)) if rules.max_leaf_nodes else None
         )
@@ -106,6 +109,8 @@ class DepthwiseGrower:
         layers: list[Layer] = []
         while (splits := self._add_layer(layers)) is not None and len(splits.node):
             self._divide(layers[-1], splits)
+            if self.guide:
+                self.guide.record(splits, self.frontier.sizes)
         return assemble(layers, self.columns, self.rules, self.weight_units, self.criterion)
 
     def _add_layer(self, layers: list[Layer]) -> Splits | None:
@@ -120,7 +125,8 @@ class DepthwiseGrower:
         return self.best_splits(measures, flatnonzero(is_open)) if is_open.any() else None
 
     def best_splits(self, measures: Measures, index: Array) -> Splits | None:
-        return self.search.best_splits(self.frontier, measures, index)
+        search = partial(self.search.best_splits, self.frontier, measures)
+        return self.guide.best_splits(search, index) if self.guide else search(index)
 
     def may_split(self, frontier: Frontier, measures: Measures, depth: int | Array) -> Array:
         is_open = has_room(self.rules, frontier.sizes, depth)

@@ -1,6 +1,8 @@
 """Hold the binned data both ways: by column to divide nodes, and by row to sum them."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +13,7 @@ from skensemble._engine.core.threads import Threads
 from skensemble._engine.encoding.binning import Binner, Cells, bin_dense, bin_sparse
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.ranking import usual_codes
+from skensemble._engine.reuse import reused
 
 _WORTH_SKIPPING = 0.7  # the width of the rows without their usual bins, as a share
 _CELLS_KEPT = 1 << 20  # as int32, ready for the product; more are narrowed to stay in cache
@@ -114,9 +117,17 @@ Bins = DenseBins | SparseBins
 
 
 def bin_columns(
-    X: Matrix, binner: Binner, weight: Array | None, threads: Threads
+    X: Matrix, n_levels: Array, max_bins: int, min_rows: int, weight: Array | None, threads: Threads
 ) -> tuple[Cells, Callable[[slice], Bins]]:
     """Bin `X`. Return the cells, and a function that gives the bins of a stretch of its rows."""
+    bin_all = partial(_bin_columns, threads)
+    return reused(bin_all, X, np.asarray(n_levels) > 0, max_bins, min_rows, weight, key=bin_columns)
+
+
+def _bin_columns(
+    threads: Threads, X: Matrix, is_categorical: Array, max_bins: int, min_rows: int, weight: Any
+) -> tuple[Cells, Callable[[slice], Bins]]:
+    binner = Binner(is_categorical, max_bins, min_rows)
     if is_sparse(X):
         cells, stored, zero_bin = bin_sparse(X, binner, weight)
         return cells, lambda rows: SparseBins(cells, stored[rows], zero_bin)

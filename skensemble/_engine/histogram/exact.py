@@ -15,7 +15,6 @@ from skensemble._engine.core.segments import Array, flatnonzero, gather, search_
 from skensemble._engine.core.task import Fit, Matrix, Rules
 from skensemble._engine.core.threads import Threads
 from skensemble._engine.core.ties import TIE, break_ties, histogram_tolerance
-from skensemble._engine.encoding.binning import Binner
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.scales import between
 from skensemble._engine.histogram.bins import Bins, DenseBins, Rows, bin_columns, of_rows
@@ -50,8 +49,7 @@ class ShallowLearner:
         # Bins of about a third of the square root of the rows leave few to be opened.
         max_bins = max(int(3 * np.sqrt(n_rows)), _FEW_CELLS // n_features)
         max_bins = n_rows if is_sparse(X) or n_rows <= 4 * max_bins else max_bins
-        binner = Binner(np.asarray(n_levels) > 0, max_bins, rules.min_samples_leaf)
-        cells, bins_of = bin_columns(X, binner, None, Threads())
+        cells, bins_of = bin_columns(X, n_levels, max_bins, rules.min_samples_leaf, None, Threads())
         self.least_gains: dict[int, float] = {}
         table = Table(cells, n_rows, n_features)
         self.X, self.rules, self.shard = X, rules, _ExactShard(table, bins_of(slice(None)), X)

@@ -10,7 +10,6 @@ from skensemble._engine.core.segments import Array, search_settings
 from skensemble._engine.core.task import Fit, Matrix, Rules
 from skensemble._engine.core.threads import Threads, stretches
 from skensemble._engine.core.tree import Tree
-from skensemble._engine.encoding.binning import Binner
 from skensemble._engine.histogram.bins import bin_columns
 from skensemble._engine.histogram.cuts import shrunk
 from skensemble._engine.histogram.grower import Grower
@@ -162,8 +161,7 @@ class HistogramLearner(ShardLearner):
     ) -> None:
         n_rows, n_features = map(int, X.shape)
         threads = Threads(max(1, min(n_threads, X.size // _VALUES_A_THREAD)))
-        binner = Binner(np.asarray(n_levels) > 0, max_bins, rules.min_samples_leaf)
-        cells, bins_of = bin_columns(X, binner, weight, threads)
+        cells, bins_of = bin_columns(X, n_levels, max_bins, rules.min_samples_leaf, weight, threads)
         table = Table.of(cells, n_rows, n_features, weight)
         spans = stretches(n_rows, max(1, min(threads.count, n_rows // _ROWS_A_THREAD)))
         shards = threads.map(lambda rows: Shard(table, bins_of(rows), rows.start), spans)
