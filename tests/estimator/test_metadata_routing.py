@@ -44,6 +44,16 @@ def build(cls):
     return cls()
 
 
+def without_additions(by_method):
+    """Drop the metadata that only we take, if groups are declined and offsets are left unset."""
+    additions = [("groups", False), ("offset", None), ("offset_val", None)]
+    kept = {
+        method: dict(item for item in own.items() if item not in additions)
+        for method, own in by_method.items()
+    }
+    return {method: own for method, own in kept.items() if own}
+
+
 def outcome(cls):
     """What each method takes, and what the estimator asks for itself."""
     model = build(cls)
@@ -56,7 +66,7 @@ def outcome(cls):
     taken = {method: routing.consumes(method, names) for method in methods}
     if cls.__name__.startswith(("Voting", "Stacking")):
         return taken  # They only pass metadata on.
-    own = model._get_metadata_request()._serialize()
+    own = without_additions(model._get_metadata_request()._serialize())
     if SKLEARN_VERSION < (1, 7) and cls.__name__.startswith("Hist"):
         own["fit"] = own["fit"]["sample_weight"]  # Validation rows came with 1.7.
     return taken, own
@@ -72,6 +82,7 @@ def test_default_requests_are_those_of_scikit_learn(name):
 )
 def test_our_own_estimators_request_weights_like_the_others(name):
     ours, stock = requests(getattr(skensemble, name)()), requests(STOCK["RandomForestRegressor"]())
+    ours = without_additions(ours)
     assert (ours["fit"], ours["score"]) == (stock["fit"], stock["score"])
 
 
