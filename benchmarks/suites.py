@@ -35,11 +35,10 @@ LARGE = 5000  # rows
 
 def _n_members(data, family, effort):
     """Small sets get 100 members, and large ones fewer, which keeps a run short."""
-    n_classes = 1 if data.is_regression else data.y.max() + 1
-    work = data.n_train * data.X.shape[1]
-    if BOOSTING in family and n_classes > 2:  # a round has a tree for each class
-        return int(np.ceil(np.clip(effort / work, FEWEST_MEMBERS, 100) / n_classes))
-    return int(np.clip(effort / work, FEWEST_MEMBERS, 100))
+    n_trees = int(np.clip(effort / (data.n_train * data.X.shape[1]), FEWEST_MEMBERS, 100))
+    n_classes = 1 if data.is_regression else int(data.y.max()) + 1
+    has_a_tree_a_class = BOOSTING in family and n_classes > 2
+    return max(4, -(-n_trees // n_classes)) if has_a_tree_a_class else n_trees
 
 
 def _fit_case(name, family, data, peers, effort=0, **parameters):
