@@ -84,22 +84,18 @@ def score_cuts(
 
 def first_best_cuts(scores: Scores, sums: Sequence[Sums], n_cuts: int) -> list[Cut | None]:
     """Return each node's best cut, if it gains. As in scikit-learn, a tie goes to the first."""
-    gains, nodes = scores.gains, np.arange(len(sums))
-    cells = gains.argmax(axis=1)
-    best = gains[nodes, cells].tolist()
-    tolerances = [
-        histogram_tolerance(gain, own[0] / own[1] * own[0], gains.itemsize)
-        for gain, own in zip(best, sums, strict=True)
-    ]
-    if gains.itemsize == 8:  # coarse sums are the same in any unit, and need no tolerance
-        cells = (gains >= np.subtract(best, tolerances)[:, None]).argmax(axis=1)
-    found = zip(best, cells.tolist(), scores.left[:, nodes, cells].T.tolist(), strict=True)
-    return [
-        Cut(gain, cell, left, scores.order[node] if cell >= n_cuts else None)
-        if is_above_noise(gain, tolerances[node])
-        else None
-        for node, (gain, cell, left) in enumerate(found)
-    ]
+    gains, left, cuts = scores.gains, scores.left, list[Cut | None]()
+    for node, cell in enumerate(gains.argmax(axis=1).tolist()):
+        gain, own = gains.item(node, cell), sums[node]
+        tolerance = histogram_tolerance(gain, own[0] / own[1] * own[0], gains.itemsize)
+        if not is_above_noise(gain, tolerance):
+            cuts.append(None)
+            continue
+        if gains.itemsize == 8:  # coarse sums are the same in any unit, and need no tolerance
+            cell = int((gains[node, : cell + 1] >= gain - tolerance).argmax())
+        order = scores.order[node] if cell >= n_cuts else None
+        cuts.append(Cut(gain, cell, left[:, node, cell].tolist(), order))
+    return cuts
 
 
 def is_above_noise(gain: float, tolerance: float) -> bool:

@@ -29,20 +29,23 @@ class Addends:
     """One shard's part of some sums: (series, rows) `values`, in segments of rows of `sizes`."""
 
     def __init__(self, values: Array, sizes: Array | None = None) -> None:
-        self._values = values
-        self._sizes = np.array(values.shape[1:]) if sizes is None else sizes
+        self._values, self._sizes = values, sizes
 
     def largest(self) -> Array:
         """Return the (series, segments) largest magnitudes."""
-        highest = reduce_segments(np.maximum, self._values, self._sizes)
-        return np.asarray(
-            np.maximum(highest, -reduce_segments(np.minimum, self._values, self._sizes))
-        )
+        highest, lowest = (self._reduce(each, self._values) for each in (np.maximum, np.minimum))
+        return np.asarray(np.maximum(highest, -lowest))
 
     def sums(self, units: Array) -> Array:
         """Return the sums as integers in these units. This uses the values up."""
         # Beside this number the last bit of a float is one unit, so adding it does the rounding.
-        shift = units * (3.0 * 2**51)
-        self._values += shift if len(self._sizes) == 1 else shift.repeat(self._sizes, axis=1)
-        sums = reduce_segments(np.add, self._values.view(np.int64), self._sizes)
-        return np.asarray(sums - shift.view(np.int64) * self._sizes)
+        shift, values, sizes = units * (3.0 * 2**51), self._values, self._sizes
+        values += shift if sizes is None else shift.repeat(sizes, axis=1)
+        sums = self._reduce(np.add, values.view(np.int64))
+        sums -= shift.view(np.int64) * (values.shape[1] if sizes is None else sizes)
+        return sums
+
+    def _reduce(self, operation: np.ufunc, values: Array) -> Array:
+        if self._sizes is None:
+            return np.asarray(operation.reduce(values, 1, keepdims=True))
+        return reduce_segments(operation, values, self._sizes)

@@ -39,10 +39,18 @@ class WordFormat(NamedTuple):
 
     def unpack(self, sums: Any, out: Array | None = None) -> Array:
         """Turn the sums of each word into those of each field."""
+        sums = list(sums)
         unpacked = np.empty((len(self.fields), *sums[0].shape), self.dtype) if out is None else out
         for number, (word, shift, bits) in enumerate(self.fields):
-            field = sums[word] >> shift if shift else sums[word]
-            unpacked[number] = field & ((1 << bits) - 1) if bits else field
+            if number == 2 and self.fields[1] == self.fields[2]:
+                unpacked[2] = unpacked[1]
+            elif self.dtype is np.int32 and bits:  # masking after narrowing is half the work
+                own = unpacked[number]
+                own[...] = sums[word] >> shift if shift else sums[word]
+                own &= (1 << bits) - 1
+            else:
+                field = sums[word] >> shift if shift else sums[word]
+                unpacked[number] = field & ((1 << bits) - 1) if bits else field
         return unpacked
 
 
