@@ -74,19 +74,21 @@ class Binner:
         low = scales.values[closing].astype(np.float64)
         following = gather(present, closes + 1)
         is_inner = (following > closing) & (following < missing[column])
+        del present
         high = np.where(is_inner, scales.values[following], np.nan)
         edge = np.where(is_categorical[column], low, between(low, high, scales.resolution[column]))
 
         n_bins = np.bincount(column, minlength=n_columns)
         opens = np.zeros(len(mass), np.int32)
         opens[closing + 1] = 1
-        number = opens.cumsum(dtype=np.int32)  # of each value's bin, over all columns
+        number = opens.cumsum(out=opens)  # of each value's bin, over all columns
         # Rows without weight shape no bin, but must fall where the thresholds would send them.
-        absent = flatnonzero(~is_present & ~is_level & (number > starts_of(n_bins).repeat(sizes)))
+        first_bin = starts_of(n_bins).astype(np.int32).repeat(sizes)
+        absent = flatnonzero(~is_present & ~is_level & (number > first_bin))
         number[absent] -= scales.values[absent] <= edge[number[absent] - 1]
-        bins = number - starts_of(n_bins).astype(np.int32).repeat(sizes)
+        bins = np.subtract(number, first_bin, out=number)
         as_missing = flatnonzero(is_level & ~is_present)
-        bins[as_missing] = n_bins.repeat(sizes)[as_missing]
+        bins[as_missing] = n_bins[scales.first.searchsorted(as_missing, side="right") - 1]
         bins[missing] = n_bins
         has_missing = has_missing | (is_categorical & (n_present < sizes - 1)) | (n_bins == 0)
 
@@ -101,12 +103,13 @@ class Binner:
         return bins.astype(narrowest(int(n_bins.max())))
 
     def _closes_bin(self, mass: Array, n_present: Array, is_categorical: Array) -> Array:
-        """Return the present values at which the weight so far passes a quantile."""
+        """Return the present values at which the weight passes a quantile. Uses `mass` up."""
         closes = np.ones(len(mass), bool)
         starts = starts_of(n_present)
         for column in flatnonzero((n_present > self._max_bins) & ~is_categorical).tolist():
             own = slice(starts[column], starts[column] + n_present[column])
-            below = _capped(mass[own], self._max_bins).cumsum()
+            below = _capped(mass[own], self._max_bins)
+            below.cumsum(out=below)
             quantiles = np.arange(1, self._max_bins) * (below[-1] / self._max_bins * (1 - 1e-12))
             closes[own][:-1] = False
             closes[own][below.searchsorted(quantiles)] = True
@@ -143,16 +146,22 @@ def bin_dense(
     """Return the cells, and the (columns, rows) bins."""
     weight = None if weight is None else weight / weight.max()
 
+    def bin_group(first: int, columns: Array) -> Array:
+        codes, scales, has_missing = rank_group(_finite(columns, out=columns))
+        # A long column comes alone, and is not copied: a few such copies would exceed the bins.
+        is_alone = len(codes) == 1
+        places = codes[0] if is_alone else (codes + scales.first[:, None]).ravel()
+        weights = weight if weight is None or is_alone else np.tile(weight, len(codes))
+        bins = binner.add(first, scales, has_missing, *_tally(places, weights, len(scales.values)))
+        return gather(bins, places).reshape(codes.shape)
+
     def bin_stretch(features: slice) -> list[Array]:
-        by_column: list[Array] = []
-        for group, columns in column_groups(X[:, features]):
-            codes, scales, has_missing = rank_group(_finite(columns))
-            places = (codes + scales.first[:, None]).ravel()
-            weights = None if weight is None else np.tile(weight, len(codes))
-            tally = _tally(places, weights, len(scales.values))
-            bins = binner.add(features.start + group.start, scales, has_missing, *tally)
-            by_column += list(gather(bins, places).reshape(codes.shape))
-        return by_column
+        groups = column_groups(X[:, features])
+        return [
+            bins
+            for own, columns in groups
+            for bins in bin_group(features.start + own.start, columns)
+        ]
 
     parts = threads.map(bin_stretch, stretches(X.shape[1], threads.count))
     cells = binner.cells()
@@ -181,15 +190,15 @@ def bin_by(cells: Cells, X: Array) -> Array:
     return bins
 
 
-def _finite(values: Array) -> Array:
+def _finite(values: Array, out: Array | None = None) -> Array:
     largest = np.finfo(values.dtype).max
-    return values.clip(-largest, largest)
+    return values.clip(-largest, largest, out=out)
 
 
 def _tally(places: Array, weights: Array | None, n_places: int) -> tuple[Array, Array]:
     """Return the weight of each distinct value, and its number of rows that have any."""
-    mass = np.bincount(places, weights, n_places).astype(np.float64)
-    return mass, mass.copy() if weights is None else np.bincount(places, weights > 0, n_places)
+    mass = np.bincount(places, weights, n_places).astype(np.float64, copy=False)
+    return mass, mass if weights is None else np.bincount(places, weights > 0, n_places)
 
 
 def bin_sparse(
@@ -206,6 +215,7 @@ def bin_sparse(
     weights = None if weight is None else weight[lines.indices]
     mass, rows = _tally(places, weights, len(scales.values))
     n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
+    rows = rows.copy()
     n_zeros = n_rows - np.add.reduceat(rows, scales.first)
     left_over = (n_rows if weight is None else weight.sum()) - np.add.reduceat(mass, scales.first)
     mass[zeros] += np.maximum(left_over, 0) * (n_zeros > 0)

@@ -31,7 +31,8 @@ def joined(parts: list[Rows]) -> Rows:
     """Return the rows of several nodes, one node after another."""
     if len(parts) == 1:
         return parts[0]
-    return np.concatenate([np.arange(len(p)) if isinstance(p, range) else p for p in parts])
+    is_root = isinstance(parts[0], range)  # roots come only with each other
+    return np.tile(np.arange(len(parts[0])), len(parts)) if is_root else np.concatenate(parts)
 
 
 class DenseBins:

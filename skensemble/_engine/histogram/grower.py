@@ -58,6 +58,8 @@ class Grower:
         self._l1 = {tree: rules.l1 / own.gradient_unit for tree, own in packings.items()}
         self._l2 = {tree: rules.l2 / own.hessian_unit for tree, own in packings.items()}
         self._min_hessian = {tree: min_hessian / own.hessian_unit for tree, own in packings.items()}
+        # Each row has at least one unit of hessian.
+        self._limits_hessian = max(self._min_hessian.values()) > rules.min_samples_leaf
         self._direction = None
         if rules.monotonic is not None:
             self._direction = rules.monotonic[self.layout.feature].astype(np.float32)
@@ -93,7 +95,7 @@ class Grower:
         first_column = histograms[:, :, : self.cells.width[0]]
         totals = first_column[:, :, -1] if self.layout.n_cuts else first_column.sum(axis=2)
         for number, (root, sums) in enumerate(zip(roots, totals.T.tolist(), strict=True)):
-            root.sums, root.histogram = sums, histograms[:, number]
+            root.sums = sums
             if moments is not None:
                 root.moments = moments[number]
             if self.rules.interactions is not None:
@@ -105,24 +107,24 @@ class Grower:
 
     def _divide(self, due: list[tuple[Node, bool]]) -> None:
         """Divide a wave of nodes, and find the cuts of the children that could be split."""
-        splits, summed = [], []
+        splits, families = [], []
         for node, has_future in due:
-            test, (left, right) = self._test(node), self._children(node)
+            splits.append(split := self._split(node))
+            left, right = self._children(node)
             # Only the smaller child is summed; the other is the difference.
             small, large = (left, right) if left.sums[2] <= right.sums[2] else (right, left)
-            is_summed = has_future and self.may_split(large)
-            splits.append(Split(node.tree, node.path, *test, small.path if is_summed else None))
-            if is_summed:
-                summed.append((node, small, large))
+            if has_future and self.may_split(large):
+                split.summed = small.path
+                families.append((node, small, large))
         sums = self.shards.node_sums(Shard.split, splits)
-        if self._needs_seeds and summed:
-            seeds = child_seeds(np.array([node.seed for node, _, _ in summed], np.uint64)).tolist()
-            for number, (_, *children) in enumerate(summed):
+        if self._needs_seeds and families:
+            seeds = child_seeds(np.array([own[0].seed for own in families], np.uint64)).tolist()
+            for number, (_, *children) in enumerate(families):
                 for child in children:
-                    child.seed = seeds[number + child.path % 2 * len(summed)]
+                    child.seed = seeds[number + child.path % 2 * len(families)]
         at_once = ceil(_SEARCHED_AT_ONCE / 2 / self.layout.n_cells)
-        for first in range(0, len(summed), at_once):
-            self._search_children(summed[first : first + at_once], sums, first)
+        for first in range(0, len(families), at_once):
+            self._search_children(families[first : first + at_once], sums, first)
         for node, _ in due:
             del node.histogram
 
@@ -130,25 +132,24 @@ class Grower:
         self, families: list[tuple[Node, Node, Node]], sums: NodeSums, first: int
     ) -> None:
         """Search the children of some nodes, whose smaller ones have the sums from `first` on."""
-        of_small, moments = sums
-        nodes = [large for _, _, large in families]
-        smalls = {at: own[1] for at, own in enumerate(families, first) if self.may_split(own[1])}
-        shape = len(of_small), len(nodes) + len(smalls), self.layout.n_cells
-        histograms = np.empty(shape, of_small.dtype)
-        for number, (parent, small, large) in enumerate(families):
-            large.histogram = histograms[:, number]
-            np.subtract(parent.histogram, of_small[:, first + number], out=large.histogram)
-            if moments is not None:
-                small.moments = moments[first + number]
-                large.moments = parent.moments - small.moments
-        for number, small in smalls.items():
-            small.histogram = histograms[:, len(nodes)]
-            small.histogram[:] = of_small[:, number]
-            nodes.append(small)
-        self._search(nodes, histograms)
+        parents, smalls, larges = zip(*families, strict=True)
+        of_small = sums.histograms[:, first : first + len(families)]
+        searched = [at for at, small in enumerate(smalls) if small.sums[2] >= self._least_rows]
+        parts = [parent.histogram for parent in parents]
+        if len(searched) == len(smalls):
+            parts.append(of_small)
+        else:
+            parts += [of_small[:, at : at + 1] for at in searched]
+        histograms = np.concatenate(parts, axis=1)
+        of_large = histograms[:, : len(larges)]
+        of_large -= of_small
+        if sums.moments is not None:
+            for (parent, small, large), own in zip(families, sums.moments[first:], strict=False):
+                small.moments, large.moments = own, parent.moments - own
+        self._search([*larges, *(smalls[at] for at in searched)], histograms)
 
     def _search(self, nodes: list[Node], histograms: Array) -> None:
-        """Give each node its best cut, if it has one worth making."""
+        """Give each node its best cut and its histogram, if it has a cut worth making."""
         totals = np.array([node.sums for node in nodes], histograms.dtype).T[:, :, None]
         wide, limits = self.table.wide, self._limits(nodes, histograms.dtype)
         scores = None
@@ -158,13 +159,9 @@ class Grower:
         if scores is None or (wide.n_cells and self._is_led_by_wide(scores)):
             trust = self._trust(nodes, histograms, totals)
             scores = score_cuts(self.layout, histograms, totals, trust, limits)
-        for node, cut in zip(
-            nodes, self._choose(nodes, histograms, totals, scores, limits), strict=True
-        ):
-            if cut is None:
-                del node.histogram
-            else:
-                node.set_cut(cut)
+        for at, cut in enumerate(self._choose(nodes, histograms, totals, scores, limits)):
+            if cut is not None:
+                nodes[at].set_cut(cut, histograms[:, at : at + 1])
 
     def _is_led_by_wide(self, scores: Scores) -> bool:
         return bool(
@@ -198,7 +195,7 @@ class Grower:
             limits.l1 = np.array([[self._l1[node.tree]] for node in nodes])
         if rules.l2:
             limits.l2 = np.array([[self._l2[node.tree]] for node in nodes])
-        if max(self._min_hessian.values()) > rules.min_samples_leaf:  # each row has a unit at least
+        if self._limits_hessian:
             most = 2**31 - 1 if dtype == np.int32 else 2**62
             least = [[ceil(min(self._min_hessian[node.tree], most))] for node in nodes]
             limits.min_hessian = np.array(least, dtype)
@@ -222,14 +219,15 @@ class Grower:
             is_allowed &= keys >= np.sort(keys)[np.arange(len(nodes)), -n_drawn][:, None]
         return is_allowed
 
-    def _test(self, node: Node) -> tuple[int, int, int, Array | None, float | None]:
-        """Return how the node's cut tests a row; see `Split`."""
+    def _split(self, node: Node) -> Split:
         layout, cut = self.layout, node.cut
         column = layout.column.item(cut.cell)
+        split = Split(node.tree, node.path, column, layout.bin.item(cut.cell), cut.last_left)
         if cut.order is not None:
-            return column, 0, -1, self._list_levels(node, cut.order, column), None
-        missing_bin = layout.missing_bin.item(column) if layout.missing_left.item(cut.cell) else -1
-        return column, layout.bin.item(cut.cell), missing_bin, None, cut.last_left
+            split.is_left = self._list_levels(node, cut.order, column)
+        elif layout.missing_left.item(cut.cell):
+            split.missing_bin = layout.missing_bin.item(column)
+        return split
 
     def _children(self, node: Node) -> tuple[Node, Node]:
         rules, cut, tree = self.rules, node.cut, node.tree
@@ -251,7 +249,10 @@ class Grower:
         layout, cut, width = self.layout, node.cut, self.cells.width.item(column)
         first = cut.cell - layout.bin.item(cut.cell)
         start, last = first - layout.n_cuts, cut.cell - layout.n_cuts
-        is_listed, is_present = np.zeros(width, bool), node.histogram[2, first : first + width] > 0
+        is_listed, is_present = (
+            np.zeros(width, bool),
+            node.histogram[2, 0, first : first + width] > 0,
+        )
         is_listed[order[start : last + 1] - start] = True
         has_missing = self.cells.has_missing[column] and is_present[-1]
         if not lists_left(cut.left[2], node.sums[2], has_missing, is_listed[-1]):

@@ -18,6 +18,7 @@ from skensemble._engine.histogram.shard import Shard, Table, overshoot
 from skensemble._engine.histogram.shards import Shards
 from skensemble._engine.histogram.words import (
     TIGHT_ROWS,
+    TINY,
     Magnitudes,
     Packing,
     WordFormat,
@@ -125,7 +126,7 @@ class ShardLearner:
         g = shrunk(g, rules.l1) if rules.l1 else g
         h = others[0] if others else grown.counts
         weight = others[1] if table.is_weighted else grown.counts
-        h = np.maximum(h + rules.l2, np.finfo(np.float64).tiny)
+        h = np.maximum(h + rules.l2, TINY)
         value = -g / h
         if rules.monotonic is not None:
             value = value.clip(*self._bounds(grown, rules.monotonic, value.tolist()))

@@ -23,7 +23,7 @@ class Node:
     The root's path is 1, and the children of path p have 2p and 2p + 1.
     """
 
-    histogram: Array  # (fields, cells), until the node is divided
+    histogram: Array  # (fields, 1, cells), until the node is divided
     moments: Array  # of its levels, likewise, if there are wide categories
     groups: Array  # the interaction groups that the path has kept to, if there are any
     seed: int  # of its random draws, if there are any
@@ -37,8 +37,9 @@ class Node:
     def __init__(self, tree: int, path: int, sums: Sums, depth: int) -> None:
         self.tree, self.path, self.sums, self.depth = tree, path, sums, depth
 
-    def set_cut(self, cut: Cut) -> None:
-        self.cut, self.priority = cut, -rounded(cut.gain) - 1e-300
+    def set_cut(self, cut: Cut, histogram: Array) -> None:
+        self.cut, self.histogram = cut, histogram
+        self.priority = -rounded(cut.gain) - 1e-300
 
 
 class GrowingTree:
@@ -69,18 +70,19 @@ class GrowingTree:
                     heapq.heappush(waiting, (child.priority, len(nodes), child))
                 nodes.append(child)
         due: list[tuple[Node, bool]] = []
-        waiting, place = waiting.copy(), len(nodes)
-        for turn in range(1, self._splits_left + 1):
+        waiting, splits_left = waiting.copy(), self._splits_left
+        for turn in range(1, splits_left + 1):
             if not waiting or len(due) == most:
                 break
-            node = heapq.heappop(waiting)[2]
-            if due and turn > reach * self._splits_left and -node.priority < self._likely_gain:
+            priority, _, node = heapq.heappop(waiting)
+            if due and turn > reach * splits_left and -priority < self._likely_gain:
                 break
             if node.children is None:
-                due.append((node, turn < self._splits_left))
-            for child in node.children or ():
+                due.append((node, turn < splits_left))
+                continue
+            for side, child in enumerate(node.children):
                 if child.priority:
-                    heapq.heappush(waiting, (child.priority, place := place + 1, child))
+                    heapq.heappush(waiting, (child.priority, len(nodes) + 2 * turn + side, child))
         return due
 
     @property

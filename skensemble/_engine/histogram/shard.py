@@ -15,7 +15,7 @@ from skensemble._engine.core.categories import FEW_LEVELS
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.core.weights import as_counts
 from skensemble._engine.encoding.binning import Cells
-from skensemble._engine.histogram.bins import Bins, Rows, joined, of_rows
+from skensemble._engine.histogram.bins import Bins, Rows, joined
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.levels import WideColumns, evidence_cap, row_moments
 from skensemble._engine.histogram.sums import Summer
@@ -59,17 +59,18 @@ class Table:
         return cls(cells, n_rows, n_features, True, typical, evidence_cap(weight), few)
 
 
-class Split(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Split:
     """The order to divide a node's rows."""
 
     tree: int
     path: int
     column: int
-    last_bin: int  # the bins up to this one go left,
-    missing_bin: int  # and this one too, unless it is -1
-    is_left: Array | None  # or else, for a categorical column, whether each bin does
-    last_value: float | None  # or else, for an exact cut inside a bin, the values up to this one
-    summed: int | None  # the path of the child whose histogram is wanted
+    last_bin: int  # the bins up to this one go left
+    last_value: float | None = None  # or, for an exact cut inside a bin, the values up to this one
+    missing_bin: int = -1  # this bin goes left too
+    is_left: Array | None = None  # for a categorical column, whether each bin goes left instead
+    summed: int | None = None  # the path of the child whose histogram is wanted
 
 
 class NodeSums(NamedTuple):
@@ -116,7 +117,7 @@ class Shard:
         the rows of typical weight or more. Return also a sample of them, and the active rows.
         """
         table, weight, extra = self.table, self._weight, []
-        self._pull = None
+        self._pull, self._trees_left = None, len(gradient)
         if weight is not None:
             if table.is_weighted and self._wide_bins:
                 self._pull = gradient * np.minimum(weight, table.evidence_cap)
@@ -163,19 +164,18 @@ class Shard:
 
     def split(self, splits: Sequence[Split]) -> NodeSums | None:
         """Divide some nodes, and return the sums of the children that are asked for."""
-        nodes = self._nodes
+        nodes, summed = self._nodes, []
         for split in splits:
-            tree, path = split[:2]
+            tree, path = split.tree, split.path
             rows, n_active = nodes.pop((tree, path))
             left, right = self._sides(split, rows)
             n_left = len(left) if n_active == len(rows) else int(left.searchsorted(n_active))
-            if not isinstance(rows, range):
-                left, right = gather(rows, left), gather(rows, right)
-            nodes[tree, 2 * path], nodes[tree, 2 * path + 1] = (
-                (left, n_left),
-                (right, n_active - n_left),
-            )
-        summed = [(split.tree, split.summed) for split in splits if split.summed]
+            if type(rows) is np.ndarray:
+                left, right = rows.take(left, 0, None, "wrap"), rows.take(right, 0, None, "wrap")
+            nodes[tree, 2 * path] = left, n_left
+            nodes[tree, 2 * path + 1] = right, n_active - n_left
+            if split.summed:
+                summed.append((tree, split.summed))
         return self._sum(summed) if summed else None
 
     def close(self, leaves: dict[int, list[int]]) -> Array:
@@ -191,13 +191,15 @@ class Shard:
             series: list[Any] = [each[tree] for each in self._derivatives]
             for out, own in zip(values[:, number], [*series, self._weight], strict=False):
                 own.astype(np.float64, copy=False).take(self._leaves[tree][0], None, out, "wrap")
+        self._trees_left -= len(leaves)
+        if not self._trees_left:
+            del series, own, self._derivatives, self._searched
         sizes = np.concatenate([self._leaves[tree][1] for tree in leaves])
         return self.begin_sums(values.reshape(n_series, -1), sizes)
 
     def leaf_values(self, tree: int, of_leaves: Array) -> Array:
         """Return for each row its leaf's value in a closed tree, and forget the tree."""
         rows, sizes = self._leaves.pop(tree)
-        self._derivatives = self._searched = []
         values = np.empty(len(rows), of_leaves.dtype)
         values[rows] = of_leaves.repeat(sizes)
         return values
@@ -214,7 +216,9 @@ class Shard:
 
     def _sides(self, split: Split, rows: Rows) -> tuple[Array, Array]:
         """Return the places among the node's rows that go left, and those that go right."""
-        bins = of_rows(self.bins.column(split.column), rows)
+        bins = self.bins.column(split.column)
+        if type(rows) is np.ndarray:
+            bins = bins.take(rows, 0, None, "wrap")
         if split.is_left is not None:
             is_left = gather(split.is_left, bins)
         else:
@@ -224,13 +228,15 @@ class Shard:
         return is_left.nonzero()[0], (~is_left).nonzero()[0]
 
     def _sum(self, nodes: list[tuple[int, int]]) -> NodeSums:
-        active = [(node[0], self._nodes[node][0][: self._nodes[node][1]]) for node in nodes]
-        words = [(self._words[tree], rows) for tree, rows in active]
-        moments = None
-        if self._wide_bins:
-            own = [(self._moments[tree], rows) for tree, rows in active]
-            moments = self.table.wide.sum(self._wide_bins, own)
-        return NodeSums(self._summer.histograms(self._format, words), moments)
+        words, moments = [], []
+        for node in nodes:
+            rows, n_active = self._nodes[node]
+            rows = rows if n_active == len(rows) else rows[:n_active]
+            words.append((self._words[node[0]], rows))
+            if self._wide_bins:
+                moments.append((self._moments[node[0]], rows))
+        of_levels = self.table.wide.sum(self._wide_bins, moments) if moments else None
+        return NodeSums(self._summer.histograms(self._format, words), of_levels)
 
 
 def overshoot(absolute_gradient: Any, hessian: Any) -> Any:

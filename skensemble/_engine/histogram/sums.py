@@ -19,8 +19,7 @@ from skensemble._engine.histogram.totals import reduce_segments
 from skensemble._engine.histogram.words import WordFormat
 
 # The entries and the cells of one product stay in cache.
-_ENTRIES_AT_ONCE, _CELLS_AT_ONCE = 1 << 16, 1 << 15
-_PER_CELL = 8
+_ENTRIES_AT_ONCE, _CELLS_AT_ONCE = 1 << 17, 1 << 15
 
 NodeRows = tuple[list[Array], Rows]  # the words of a node's tree, and the node's rows
 
@@ -31,7 +30,7 @@ class Summer:
         # Refilling a matrix costs a tenth of making one, so they are kept by their shape.
         self._matrices: dict[tuple[int, int], tuple[sparse.csc_array, Array]] = {}
         self._ones = np.ones(0, np.int64)
-        entries = max(_ENTRIES_AT_ONCE, _PER_CELL * self._n_cells)
+        entries = max(_ENTRIES_AT_ONCE, 32 * self._n_cells)
         self._most_rows = max(64, int(entries / max(bins.entries_a_row, 1)))
         self._most_nodes = max(1, _CELLS_AT_ONCE // max(self._n_cells, 1))
         self._first_cells = np.arange(self._most_nodes, dtype=np.int32) * self._n_cells
@@ -54,7 +53,9 @@ class Summer:
             first = end
         return histograms
 
-    def _sum_large(self, word_format: WordFormat, words: list[Array], rows: Rows, out: Array) -> None:
+    def _sum_large(
+        self, word_format: WordFormat, words: list[Array], rows: Rows, out: Array
+    ) -> None:
         """Sum one node in pieces that cannot overflow the words, each in several products."""
         for number, piece in enumerate(_pieces(rows, word_format.max_rows)):
             first, *others = _pieces(piece, self._most_rows)
@@ -72,7 +73,10 @@ class Summer:
         rows, n_nodes, n_cells = joined([rows for _, rows in nodes]), len(nodes), self._n_cells
         shape = n_cells << (n_nodes - 1).bit_length(), 1 << max(8, (len(rows) - 1).bit_length())
         if shape not in self._matrices:  # padded with empty rows and columns
-            self._matrices[shape] = sparse.csc_array(shape, dtype=np.int64), np.zeros(shape[1], np.int64)
+            self._matrices[shape] = (
+                sparse.csc_array(shape, dtype=np.int64),
+                np.zeros(shape[1], np.int64),
+            )
         matrix, vector = self._matrices[shape]
         cells, edges = self._bins.entries(rows, shape[1])
         ends = list(accumulate((len(rows) for _, rows in nodes), initial=0))

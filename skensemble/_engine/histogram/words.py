@@ -15,7 +15,7 @@ TIGHT_ROWS = 2**13 - 1
 # The least number of units that a typical row's field must get, in coarse and in fine sums.
 _COARSE_UNITS, _FINE_UNITS = 4, 2**12
 _FINE_BITS, _COARSE_BITS = 52, 31  # what sums in float64 and in int32 can hold
-_TINY = float(np.finfo(np.float64).tiny)
+TINY = float(np.finfo(np.float64).tiny)
 
 
 class Magnitudes(NamedTuple):
@@ -27,7 +27,7 @@ class Magnitudes(NamedTuple):
 
     def unit(self, bits: int, max_rows: int) -> float:
         """Return the unit in which no `max_rows` rows add up to 2**bits, rounding included."""
-        return max(min(self.total, self.largest * max_rows) / (2.0**bits - 2 * max_rows), _TINY)
+        return max(min(self.total, self.largest * max_rows) / (2.0**bits - 2 * max_rows), TINY)
 
 
 class WordFormat(NamedTuple):
