@@ -32,7 +32,6 @@ from skensemble._engine.encoding.columns import (
     Columns,
     DenseColumns,
     RankedColumns,
-    RawColumns,
     encode,
 )
 
@@ -49,10 +48,8 @@ def batch_size(columns: Columns, n_rows_per_tree: int) -> int:
 
 def grow(columns: Columns, target: Target, samples: Sequence[Sample], rules: Rules) -> list[Tree]:
     """Grow one tree for each sample. A tree does not depend on the others in its batch."""
-    if isinstance(columns, RawColumns) and not CRITERIA[target.criterion].is_additive:
-        columns = encode(
-            columns.codes.T.astype(np.float64), columns.is_categorical, "random", ranked=True
-        )
+    if columns.raw is not None and not CRITERIA[target.criterion].is_additive:
+        columns = encode(columns.raw.T.astype(float), columns.is_categorical, "random", ranked=True)
     n_outputs = target.y.shape[1]
     at_once = max(1, BATCH_ROWS // (n_outputs * columns.n_rows))
     if n_outputs > 1 and len(samples) > at_once:  # a batch holds each output of each of its rows
@@ -198,6 +195,8 @@ class DepthwiseGrower:
             per_node[splits.node] = per_split
             return per_node
 
+        if isinstance(encoded, DenseColumns) and encoded.raw is not None:
+            splits.low = encoded.scales.last_code(columns, splits.high).astype(splits.low.dtype)
         codes = self.search.reader.read(of_nodes(columns)[None], frontier)[0]
         is_left = codes <= frontier.spread(of_nodes(splits.low))
         if isinstance(encoded, DenseColumns) and encoded.source is not None:

@@ -5,7 +5,7 @@ Missing values take the code after the last. Codes make the search blind to a co
 keep the resolution of float64.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,8 @@ from skensemble._engine.encoding.scales import Scales
 SPARSE_DENSITY = 0.04
 # A sparse matrix with more non-zeros than that is written out, if its size lies in this range.
 WRITTEN_OUT = range(1 << 16, 1 << 25)
+# Beside ranks, a table of raw numbers pays up to this share of categorical columns.
+RAW_WITH_LEVELS = 0.4
 # A table of the distinct values can be as large as the data, so large data is read again instead.
 VALUES_KEPT_BELOW = 1 << 22
 
@@ -34,6 +36,8 @@ class Columns:
     is_categorical: Array
     has_missing: Array  # (columns,)
     random: bool  # whether thresholds are drawn, as in extra trees, or searched for
+    # (columns, rows) the numbers as they came, if thresholds can be drawn on a table of them
+    raw: Array | None = field(default=None, kw_only=True)
 
     @cached_property
     def any_categorical(self) -> bool:
@@ -110,16 +114,16 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
         X = X.toarray()
     elif is_sparse(X):
         return encode_sparse(X, is_categorical, random)
-    if random and not ranked and not is_categorical.any():
-        has_missing = (
-            np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros_like(is_categorical)
-        )
-        return RawColumns(n_rows, n_columns, is_categorical, has_missing, True, _narrowed(X))
+    is_drawn_raw = random and not ranked and is_categorical.mean() <= RAW_WITH_LEVELS
+    raw = _narrowed(X) if is_drawn_raw else None
+    if raw is not None and not is_categorical.any():
+        has_missing = np.isnan(raw.min(axis=1))
+        return RawColumns(n_rows, n_columns, is_categorical, has_missing, True, raw, raw=raw)
     keeps_values = bool(random or is_categorical.any() or X.size < VALUES_KEPT_BELOW)
     codes, scales, has_missing = rank_columns(X, keeps_values)
     source = None if keeps_values else X
     return DenseColumns(
-        n_rows, n_columns, is_categorical, has_missing, random, scales, codes, source
+        n_rows, n_columns, is_categorical, has_missing, random, scales, codes, source, raw=raw
     )
 
 

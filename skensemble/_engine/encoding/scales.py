@@ -35,6 +35,15 @@ class Scales:
     def value(self, columns: Array, codes: Array) -> Array:
         return gather(self.values, gather(self.first, columns) + codes).astype(np.float64)
 
+    def last_code(self, columns: Array, threshold: Array) -> Array:
+        """Return the code of each column's last value up to its threshold, by a binary search."""
+        first, n_values = gather(self.first, columns), gather(self.missing_code, columns)
+        code = np.zeros(len(columns), np.intp)
+        for bit in reversed(range(int(n_values.max(initial=0)).bit_length())):
+            tried = np.minimum(code + (1 << bit), n_values)  # at worst the NaN after the values
+            code = np.where(gather(self.values, first + tried) <= threshold, tried, code)
+        return code
+
 
 def between(low: Array, high: Array, resolution: Array) -> Array:
     """Return thresholds midway between two values, or inf where `high` is missing.

@@ -50,11 +50,12 @@ class Block:
     def of(
         cls, context: Context, nodes: Selection, layout: int, features: Array, columns: Array
     ) -> "Block":
-        scorer, limits_size = (
-            context.measures.scorer(nodes, layout),
-            context.rules.min_samples_leaf > 1,
+        encoded, scorer = context.encoded, context.measures.scorer(nodes, layout)
+        # Beside a table of raw numbers, categories are searched in blocks of their own.
+        has_levels = encoded.any_categorical and (
+            encoded.raw is None or gather(encoded.is_categorical, columns).all()
         )
-        if limits_size or context.encoded.any_categorical or not context.is_additive:
+        if context.rules.min_samples_leaf > 1 or has_levels or not context.is_additive:
             scorer.count_rows(nodes.sizes)
         return cls(context, nodes, layout, scorer, features, columns)
 
@@ -64,16 +65,23 @@ class Block:
     def some_pairs(self, is_wanted: Array) -> Iterator["Block"]:
         """Yield the pairs that a mask shaped like `features` marks, in blocks of their own."""
         node, slot = np.divmod(flatnonzero(is_wanted.T), len(is_wanted))
-        if not len(slot):
-            return
-        if is_wanted.shape[1] == 1:
-            yield self.some_slots(slot)
-            return
-        # Nodes differ in their number of such pairs, so a node is listed once for each.
+        if len(slot) == is_wanted.size:
+            yield self
+        elif len(slot) and is_wanted.shape[1] == 1:
+            yield self.of(
+                self.context, self.nodes, self.layout, self.features[slot], self.columns[slot]
+            )
+        elif len(slot):
+            yield from self._one_by_one(node, slot * is_wanted.shape[1] + node)
+
+    def _one_by_one(self, node: Array, pair: Array) -> Iterator["Block"]:
+        """Yield blocks of one slot, which list a node once for each of its pairs."""
         for part in chunks(gather(self.nodes.sizes, node), tuning.BLOCK):
             nodes = self.context.frontier.select(gather(self.nodes.index, node[part]))
-            pairs = (slot[part] * is_wanted.shape[1] + node[part])[None]
-            features, columns = gather(self.features, pairs), gather(self.columns, pairs)
+            features, columns = (
+                gather(self.features, pair[None, part]),
+                gather(self.columns, pair[None, part]),
+            )
             yield Block.of(self.context, nodes, self.layout, features, columns)
 
     @property

@@ -11,8 +11,8 @@ from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.choice import Finalists
 from skensemble._engine.depthwise.search.cuts import CutGrid
-from skensemble._engine.depthwise.search.reading import Reader
-from skensemble._engine.encoding.columns import RawColumns
+from skensemble._engine.depthwise.search.reading import read_table
+from skensemble._engine.encoding.columns import DenseColumns
 
 # A pass for each of this many words is cheaper than adding each row to the one word of its class.
 _FEW_WORDS = 4
@@ -39,11 +39,13 @@ def drawn_thresholds(
     return threshold, has_missing & ~is_flat & (bits & 1).astype(bool)
 
 
-def search_drawn(block: Block, reader: Reader) -> Finalists:
+def search_drawn(block: Block) -> Finalists:
+    """Search the block's numbers, and pass over its categories."""
     nodes, encoded = block.nodes, block.context.encoded
+    assert encoded.raw is not None
     is_small = len(block.columns) >= tuning.PADDED_SLOTS and nodes.sizes.max() < tuning.PADDED_BELOW
     is_small &= not memory.is_bulky(len(block.scorer.totals), len(nodes.entries))
-    rows = _Padded(block) if is_small else _Segments(block, reader)
+    rows = (_Padded if is_small else _Segments)(block, encoded.raw)
     values = rows.values
     extremes: Any = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)
     least, most = (rows.reduce(e, values).astype(np.float64, copy=False) for e in extremes)
@@ -56,17 +58,24 @@ def search_drawn(block: Block, reader: Reader) -> Finalists:
     if is_missing is not None and has_missing is not None:
         is_left |= is_missing & rows.spread(missing_left)
         valid |= has_missing & (least == most)
+    if encoded.any_categorical:
+        valid &= ~gather(encoded.is_categorical, block.columns)
     cuts = CutGrid(rows.left_sums(is_left), valid)
     best = block.shortlist(cuts)
-    return Finalists(best, *(gather(each, best.hits) for each in (low, threshold, missing_left)))
+    low, threshold, missing_left = (
+        gather(each, best.hits) for each in (low, threshold, missing_left)
+    )
+    if isinstance(encoded, DenseColumns):  # only the winners' codes are worth looking up
+        low = np.zeros(len(low), encoded.codes.dtype)
+    return Finalists(best, low, threshold, missing_left)
 
 
 class _Segments:
     """Values as (slots, rows), one segment a node."""
 
-    def __init__(self, block: Block, reader: Reader) -> None:
+    def __init__(self, block: Block, table: Array) -> None:
         self._nodes, self._scorer = block.nodes, block.scorer
-        self.values, self.spread = reader.read(block.columns, block.nodes), block.nodes.spread
+        self.values, self.spread = read_table(table, block.columns, block.nodes), block.nodes.spread
 
     def reduce(self, function: np.ufunc, values: Array) -> Array:
         return function.reduceat(values, self._nodes.starts, axis=1)
@@ -94,15 +103,14 @@ class _Padded:
     Extremes and sums are then taken over an axis, many times faster than over short segments.
     """
 
-    def __init__(self, block: Block) -> None:
-        nodes, encoded = block.nodes, block.context.encoded
-        assert isinstance(encoded, RawColumns)
+    def __init__(self, block: Block, table: Array) -> None:
+        nodes = block.nodes
         place = np.arange(nodes.sizes.max())[:, None]
         position = np.minimum(place + nodes.starts, nodes.starts + nodes.sizes - 1)
         self._words = gather(block.scorer.row_words(), position, 1)
         self._words *= place < nodes.sizes
-        offsets = self.spread(block.columns * encoded.n_rows)
-        self.values = gather(encoded.codes, gather(nodes.rows, position) + offsets)
+        offsets = self.spread(block.columns * table.shape[1])
+        self.values = gather(table, gather(nodes.rows, position) + offsets)
 
     def spread(self, per_pair: Array) -> Array:
         return per_pair[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 from skensemble._engine.core.segments import Array, chunks, first_of_each, gather
 from skensemble._engine.criteria import Criterion, Measures
 from skensemble._engine.depthwise.search import tuning
-from skensemble._engine.encoding.columns import Columns, RawColumns, SparseColumns
+from skensemble._engine.encoding.columns import Columns, SparseColumns
 
 _LEAST_ROWS = 256  # in a dense block, however many slots it has
 _CLASS_BITS = 6  # hold any of `_size_classes`
@@ -40,7 +40,7 @@ def group_nodes(
     if is_little and layouts.min() == layouts.max():
         yield index, int(layouts[0])
         return
-    if isinstance(encoded, RawColumns) and n_slots >= tuning.PADDED_SLOTS and not is_little:
+    if encoded.raw is not None and n_slots >= tuning.PADDED_SLOTS and not is_little:
         groups = (layouts.astype(np.intp) << _CLASS_BITS) + _padded_classes(sizes, work)
     # Nodes of like size need like numbers of bits in a key, and favour the same route.
     keys = (groups.astype(np.intp) << _CLASS_BITS) + _size_classes(sizes)

@@ -32,14 +32,7 @@ class _DenseReader:
         self.columns = columns
 
     def read(self, wanted: Array, nodes: Nodes) -> Array:
-        columns = self.columns
-        if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
-            return _read_one_by_one(columns.codes, wanted, nodes)
-        if wanted.shape[1] == 1:
-            return gather(columns.codes, wanted * columns.n_rows + nodes.rows)
-        index = nodes.spread(wanted * columns.n_rows)
-        index += nodes.rows
-        return gather(columns.codes, index)
+        return read_table(self.columns.codes, wanted, nodes)
 
     def varies(self, wanted: Array, nodes: Selection) -> Array:
         if (flags := self.columns.flags) is None:
@@ -59,6 +52,17 @@ class _DenseReader:
         if values.dtype.kind == "f" and self.columns.any_missing:
             differs &= (values == values) | (first == first)
         return np.logical_or.reduceat(differs, nodes.starts, axis=1)
+
+
+def read_table(table: Array, wanted: Array, nodes: Nodes) -> Array:
+    """As `Reader.read`, from a (columns, rows) array."""
+    if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
+        return _read_one_by_one(table, wanted, nodes)
+    if wanted.shape[1] == 1:
+        return gather(table, wanted * table.shape[1] + nodes.rows)
+    index = nodes.spread(wanted * table.shape[1])
+    index += nodes.rows
+    return gather(table, index)
 
 
 def _read_one_by_one(codes: Array, wanted: Array, nodes: Nodes) -> Array:

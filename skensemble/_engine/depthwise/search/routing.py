@@ -16,7 +16,7 @@ from skensemble._engine.depthwise.search.nonzeros import search_nonzeros, search
 from skensemble._engine.depthwise.search.reading import Reader
 from skensemble._engine.depthwise.search.sorting import search_sorted
 from skensemble._engine.depthwise.search.stored import SparseReader
-from skensemble._engine.encoding.columns import DenseColumns, RawColumns
+from skensemble._engine.encoding.columns import DenseColumns
 
 _ROUTES = search_sorted, search_counted, search_unusual
 _SORTED, _COUNTED, _UNUSUAL = range(len(_ROUTES))
@@ -27,11 +27,23 @@ def search_block(block: Block, reader: Reader) -> Iterator[Finalists]:
     flags, n_slots, nodes = block.context.encoded.flags, len(block.columns), block.nodes
     is_bulky = memory.is_bulky(block.scorer.width, n_slots * len(nodes.sizes) + len(nodes.entries))
     if flags is None or n_slots == 1 or is_bulky or not block.context.is_additive:
-        yield from _search_codes(block, reader)
+        yield from _search_values(block, reader)
         return
     yield from search_flags(block, flags)
     for others in block.some_pairs(gather(flags.place, block.columns) < 0):
-        yield from _search_codes(others, reader)
+        yield from _search_values(others, reader)
+
+
+def _search_values(block: Block, reader: Reader) -> Iterator[Finalists]:
+    encoded = block.context.encoded
+    if encoded.raw is None:
+        yield from _search_codes(block, reader)
+        return
+    has_levels = gather(encoded.is_categorical, block.columns)
+    yield from map(search_drawn, _parts(block, flatnonzero(~has_levels.all(axis=1))))
+    if encoded.any_categorical:
+        for levels in block.some_pairs(has_levels):
+            yield from _search_codes(levels, reader)
 
 
 def _search_codes(block: Block, reader: Reader) -> Iterator[Finalists]:
@@ -43,12 +55,6 @@ def _search_codes(block: Block, reader: Reader) -> Iterator[Finalists]:
         yield from search_nonzeros(block, *reader.stored(wanted, nodes))
         return
     n_rows, n_slots = len(nodes.entries), len(block.columns)
-    # One large node can fill a block with fewer slots than it has. Each word is held twice.
-    at_once = max(1, 5 * tuning.BLOCK // (n_rows * (1 + 2 * len(block.scorer.totals))))
-    if isinstance(encoded, RawColumns):
-        for part in _parts(block, np.arange(n_slots), at_once):
-            yield search_drawn(part, reader)
-        return
     routes, is_large = np.full(n_slots, _SORTED), n_rows * n_slots > tuning.BLOCK_COST
     if isinstance(encoded, DenseColumns) and is_additive and is_large:
         routes = _cheapest_routes(block, encoded)
@@ -59,9 +65,7 @@ def _search_codes(block: Block, reader: Reader) -> Iterator[Finalists]:
         routes += len(_ROUTES) * gather(monotonic, block.features).any(axis=1)
     for group in set(routes.tolist()):
         route = group % len(_ROUTES)
-        for part in _parts(
-            block, flatnonzero(routes == group), at_once * (3 if route == _UNUSUAL else 1)
-        ):
+        for part in _parts(block, flatnonzero(routes == group), 3 if route == _UNUSUAL else 1):
             yield from _ROUTES[route](part, reader.read(part.columns, nodes))
 
 
@@ -81,8 +85,10 @@ def _cheapest_routes(block: Block, encoded: DenseColumns) -> Array:
     return routes
 
 
-def _parts(block: Block, slots: Array, at_once: int) -> Iterator[Block]:
-    """Yield some slots of a block, a few at a time."""
+def _parts(block: Block, slots: Array, room: int = 1) -> Iterator[Block]:
+    """Yield some slots of a block, a few at a time, since one large node can overfill it."""
+    a_slot = len(block.nodes.entries) * (1 + 2 * len(block.scorer.totals))  # words are held twice
+    at_once = room * max(1, 5 * tuning.BLOCK // a_slot)
     if len(slots) == len(block.features) <= at_once:
         yield block
         return
