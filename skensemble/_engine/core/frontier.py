@@ -16,8 +16,8 @@ LARGE_NODE = 1024
 class Nodes:
     """Some nodes with their rows, one segment a node.
 
-    An *entry* is ``kind << 32 | row``. The *kind* is the criterion's handle on the row's target
-    and weight; travelling in the same integer, it costs nothing to move.
+    An *entry* is ``kind << 32 | row``. From a row's *kind* the criterion can tell its weight, and
+    often its class. Sharing one integer with the row, it moves to the children at no cost.
     """
 
     entries: Array
@@ -49,16 +49,16 @@ class Frontier(Nodes):
     bounds: Array | None = None  # (2, nodes): the values that monotonic constraints leave open
 
     def select(self, index: Array) -> "Selection":
-        sizes, sources = gather(self.sizes, index), gather(self.starts, index)
+        sizes, firsts = gather(self.sizes, index), gather(self.starts, index)
         starts = starts_of(sizes)
-        where_from: Array | list[slice]
+        sources: Array | list[slice]
         if len(index) * LARGE_NODE <= 4 * (starts[-1] + sizes[-1]):
-            where_from = list(map(slice, sources.tolist(), (sources + sizes).tolist()))
+            sources = list(map(slice, firsts.tolist(), (firsts + sizes).tolist()))
         else:
-            where_from = (sources - starts).repeat(sizes)
-            where_from += np.arange(len(where_from))
-        entries, tree = _pick(self.entries, where_from), gather(self.tree, index)
-        return Selection(entries, sizes, starts, tree, self, index, where_from)
+            sources = (firsts - starts).repeat(sizes)
+            sources += np.arange(len(sources))
+        entries, tree = _pick(self.entries, sources), gather(self.tree, index)
+        return Selection(entries, sizes, starts, tree, self, index, sources)
 
 
 @dataclass(eq=False)
@@ -67,23 +67,23 @@ class Selection(Nodes):
 
     frontier: Frontier
     index: Array  # of the nodes in the frontier
-    where_from: Array | list[slice]
+    sources: Array | list[slice]  # of their rows in the frontier
 
     def pick(self, per_row: Array) -> Array:
         """Copy these nodes' part of an array whose last axis runs over the frontier's rows."""
-        return _pick(per_row, self.where_from)
+        return _pick(per_row, self.sources)
 
     def at(self, places: Array) -> "Selection":
         """Return the rows at some places. Each stretch of one node's rows becomes a segment."""
         node = self.starts.searchsorted(places, side="right") - 1
-        where_from = places + gather(gather(self.frontier.starts, self.index) - self.starts, node)
+        sources = places + gather(gather(self.frontier.starts, self.index) - self.starts, node)
         starts = first_of_each(node)
         node, sizes = gather(node, starts), sizes_of(starts, len(places))
         entries, tree, index = gather(self.entries, places), self.tree[node], self.index[node]
-        return Selection(entries, sizes, starts, tree, self.frontier, index, where_from)
+        return Selection(entries, sizes, starts, tree, self.frontier, index, sources)
 
 
-def _pick(per_row: Array, where_from: Array | list[slice]) -> Array:
-    if isinstance(where_from, list):
-        return np.concatenate([per_row[..., part] for part in where_from], axis=-1)
-    return gather(per_row, where_from, -1)
+def _pick(per_row: Array, sources: Array | list[slice]) -> Array:
+    if isinstance(sources, list):
+        return np.concatenate([per_row[..., part] for part in sources], axis=-1)
+    return gather(per_row, sources, -1)

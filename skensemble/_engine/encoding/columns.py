@@ -79,20 +79,6 @@ class DenseColumns(RankedColumns):
     codes: Array  # (columns, rows)
     source: Array | None  # the data itself, if `scales` holds no values
 
-    @cached_property
-    def _probe(self) -> Array:
-        return np.sort(self.codes[:, :: max(1, self.n_rows // 61)].astype(np.uint32), axis=1)
-
-    @cached_property
-    def zero_code(self) -> Array:
-        """The code that most rows have, in columns that have such a one."""
-        return self._probe[:, self._probe.shape[1] // 2].astype(self.codes.dtype)
-
-    @cached_property
-    def density(self) -> Array:
-        """About which share of each column has another code than `zero_code`."""
-        return (self._probe != self.zero_code[:, None]).mean(axis=1)
-
 
 @dataclass(eq=False)
 class SparseColumns(RankedColumns):

@@ -1,8 +1,10 @@
 """Find the best split of each node.
 
-A *pair* is a node with one of its features. A *route* lists the candidate *cuts* of many pairs
-with the summed words on their left: by sorting, by counting, through the non-zeros of sparse
-columns, or by drawing thresholds. All routes hand their cuts to the same scoring and choice.
+A *pair* is a node with one of its features. A *block* holds many pairs as a table: a column for
+each node, and a row, called a *slot*, for each feature that a node tries. A *route* lists a
+block's candidate *cuts* with the summed words on their left: by sorting, by counting, through the
+entries of sparse columns or the bits of flags, or by drawing thresholds. It has them scored, and
+returns the best as *finalists*, among which `choice.py` picks each node's split.
 
 Start at `plan.py`. `sorting.py` is the textbook's search.
 """

@@ -68,9 +68,8 @@ class Block:
         if len(slot) == is_wanted.size:
             yield self
         elif len(slot) and is_wanted.shape[1] == 1:
-            yield self.of(
-                self.context, self.nodes, self.layout, self.features[slot], self.columns[slot]
-            )
+            some = self.some_slots(slot)
+            yield self.of(self.context, self.nodes, self.layout, some.features, some.columns)
         elif len(slot):
             yield from self._one_by_one(node, slot * is_wanted.shape[1] + node)
 
@@ -78,20 +77,14 @@ class Block:
         """Yield blocks of one slot, which list a node once for each of its pairs."""
         for part in chunks(gather(self.nodes.sizes, node), tuning.BLOCK):
             nodes = self.context.frontier.select(gather(self.nodes.index, node[part]))
-            features, columns = (
-                gather(self.features, pair[None, part]),
-                gather(self.columns, pair[None, part]),
-            )
+            features, columns = (gather(a, pair[None, part]) for a in (self.features, self.columns))
             yield Block.of(self.context, nodes, self.layout, features, columns)
 
     @property
     def is_unconstrained(self) -> bool:
         rules = self.context.rules
-        return (
-            rules.min_samples_leaf == 1
-            and self.context.min_weight is None
-            and rules.monotonic is None
-        )
+        limits_size = rules.min_samples_leaf > 1 or self.context.min_weight is not None
+        return not limits_size and rules.monotonic is None
 
     @property
     def tolerance(self) -> Array:
@@ -127,9 +120,8 @@ class Block:
         if (allowed := self._allowed(cuts)) is not None:
             varies = cuts.nodes_with(valid) if self.context.rules.max_features else None
             valid = allowed if valid is None else valid & allowed
-        is_large = cuts.left[0].size >= tuning.SCREENED_FROM + tuning.SCREENED_A_NODE * len(
-            tolerance
-        )
+        n_needed = tuning.SCREENED_FROM + tuning.SCREENED_A_NODE * len(tolerance)
+        is_large = cuts.left[0].size >= n_needed
         if is_large and credit is None and (bounds := scorer.screen(cuts)) is not None:
             least = scorer.screened_below(_best(cuts, bounds[0], valid)) - tolerance
             hits = _reaching(cuts, bounds[1], valid, least.astype(bounds[1].dtype))

@@ -1,7 +1,6 @@
 """The counted route: add each row's words into the *cell* of its code. No sort is needed."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -14,37 +13,28 @@ from skensemble._engine.encoding.columns import RankedColumns
 
 
 def search_counted(block: Block, codes: Array) -> Iterator[Finalists]:
-    nodes, scorer, cells = block.nodes, block.scorer, Tally(block)
-    cell = nodes.spread(cells.first.reshape(len(codes), -1))
+    scorer, encoded = block.scorer, block.context.encoded
+    assert isinstance(encoded, RankedColumns)
+    widths = block.by_pair(gather(encoded.n_codes, block.columns))
+    first = starts_of(widths)
+    cell = block.nodes.spread(first.reshape(len(codes), -1))
     cell += codes
-    sums = cells.zeros()
+    sums = np.zeros((len(scorer.totals), first[-1] + widths[-1]), np.int64)
     if (only_word := scorer.only_word()) is None:
         for word_sums, words in zip(sums, scorer.row_words(), strict=True):
             _add(word_sums, cell, words)
     else:
-        cell += only_word[0] * cells.n_cells
+        cell += only_word[0] * sums.shape[1]
         _add(sums.ravel(), cell, only_word[1])
-    return cells.search(sums, codes.dtype)
+    filled = nonzero_columns(sums)
+    pair = gather(owners(widths), filled)
+    codes = (filled - gather(first, pair)).astype(codes.dtype)
+    return search_runs(block, Runs.of(pair, codes, gather(sums, filled, 1)))
 
 
-class Tally:
-    """One cell for each code of each pair of a block."""
-
-    def __init__(self, block: Block) -> None:
-        encoded = block.context.encoded
-        assert isinstance(encoded, RankedColumns)
-        self._block, self.widths = block, block.by_pair(gather(encoded.n_codes, block.columns))
-        self.first = starts_of(self.widths)
-        self.n_cells = int(self.first[-1] + self.widths[-1])
-
-    def zeros(self) -> Array:
-        return np.zeros((len(self._block.scorer.totals), self.n_cells), np.int64)
-
-    def search(self, sums: Array, code_type: np.dtype[Any]) -> Iterator[Finalists]:
-        filled = flatnonzero((np.bitwise_or.reduce(sums) if len(sums) > 1 else sums[0]) != 0)
-        pair = gather(owners(self.widths), filled)
-        codes = (filled - gather(self.first, pair)).astype(code_type)
-        return search_runs(self._block, Runs.of(pair, codes, gather(sums, filled, 1)))
+def nonzero_columns(sums: Array) -> Array:
+    """Return the cells of (words, cells) sums that any row was added to."""
+    return flatnonzero((np.bitwise_or.reduce(sums) if len(sums) > 1 else sums[0]) != 0)
 
 
 def _add(sums: Array, cell: Array, words: Array) -> None:

@@ -12,6 +12,7 @@ from skensemble._engine.core.draws import draw
 from skensemble._engine.core.segments import Array, flatnonzero, gather, narrowest, owners
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.choice import Finalists, Shortlist
+from skensemble._engine.depthwise.search.counting import nonzero_columns
 from skensemble._engine.depthwise.search.cuts import CutList
 from skensemble._engine.depthwise.search.drawn import drawn_thresholds
 from skensemble._engine.encoding.columns import RankedColumns
@@ -27,7 +28,7 @@ def search_flags(block: Block, flags: Flags) -> Iterator[Finalists]:
     usual = (a & b) | (c & (a | b))
     bits ^= usual.repeat(nodes.sizes, axis=0)
     sums = _sum_set_bits(block, bits, place)
-    pair = flatnonzero((np.bitwise_or.reduce(sums) if len(sums) > 1 else sums[0]) != 0)
+    pair = nonzero_columns(sums)
     if not len(pair):
         return
     cuts = CutList(gather(sums, pair, 1), pair, n_nodes)

@@ -1,6 +1,6 @@
-"""The sparse route: only entries off their column's usual code are summed.
+"""The sparse route: only stored entries are sorted and summed.
 
-The run of that code, zero in a sparse matrix, is what they leave of the node's totals.
+The run of a pair's zeros is what its entries leave of the node's totals.
 """
 
 from collections.abc import Iterator
@@ -9,29 +9,18 @@ import numpy as np
 
 from skensemble._engine import memory
 from skensemble._engine.core.segments import Array, chunks, first_of_each, flatnonzero, gather
-from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.choice import Finalists
-from skensemble._engine.depthwise.search.counting import Tally
 from skensemble._engine.depthwise.search.run_table import Runs
 from skensemble._engine.depthwise.search.runs import search_runs
 from skensemble._engine.depthwise.search.sorting import search_sorted
-from skensemble._engine.encoding.columns import DenseColumns, SparseColumns
-
-
-def search_unusual(block: Block, codes: Array) -> Iterator[Finalists]:
-    """Search dense columns through their entries off the usual code."""
-    encoded = block.context.encoded
-    assert isinstance(encoded, DenseColumns)
-    usual = gather(encoded.zero_code, block.columns)
-    places = flatnonzero(codes != block.spread_pairs(usual))
-    yield from search_nonzeros(block, *block.pairs_at(places), gather(codes, places))
+from skensemble._engine.encoding.columns import SparseColumns
 
 
 def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> Iterator[Finalists]:
     """Search the entries at these pairs and rows of the block."""
     encoded, width, n_nodes = block.context.encoded, block.scorer.width, len(block.nodes.sizes)
-    assert isinstance(encoded, DenseColumns | SparseColumns)
+    assert isinstance(encoded, SparseColumns)
     if not memory.is_bulky(width, len(pair)):
         yield from _search_entries(block, pair, row, code)
         return
@@ -59,27 +48,12 @@ def search_nonzeros(block: Block, pair: Array, row: Array, code: Array) -> Itera
 
 def _search_entries(block: Block, pair: Array, row: Array, code: Array) -> Iterator[Finalists]:
     encoded = block.context.encoded
-    assert isinstance(encoded, DenseColumns | SparseColumns)
+    assert isinstance(encoded, SparseColumns)
     if not len(pair):
         return
     zero_code = block.by_pair(gather(encoded.zero_code, block.columns))
-    kind = row if block.scorer.kinds is None else gather(block.scorer.kinds, row)
-    budget = tuning.CELLS_AN_ENTRY * len(pair) / len(block.scorer.totals)
-    if 2 * len(zero_code) <= budget and (cells := Tally(block)).n_cells <= budget:
-        sums, cell = cells.zeros(), gather(cells.first, pair) + code
-        for word_sums, words in zip(sums, block.scorer.words(kind), strict=True):
-            np.add.at(word_sums, cell, words)
-        totals = np.tile(block.scorer.totals, len(block.columns))
-        sums[:, cells.first + zero_code] += totals - np.add.reduceat(sums, cells.first, axis=1)
-        yield from cells.search(sums, code.dtype)
-    else:
-        yield from _search_sorted(block, pair, code, kind, zero_code, encoded.code_bits)
-
-
-def _search_sorted(
-    block: Block, pair: Array, code: Array, kind: Array, zero_code: Array, code_bits: int
-) -> Iterator[Finalists]:
-    nodes, scorer = block.nodes, block.scorer
+    nodes, scorer, code_bits = block.nodes, block.scorer, encoded.code_bits
+    kind = row if scorer.kinds is None else gather(scorer.kinds, row)
     n_nodes, kind_bits = len(nodes.sizes), (scorer.n_kinds - 1).bit_length()
     n_stored = np.bincount(pair)
     pairs = flatnonzero(n_stored != 0)
@@ -104,6 +78,8 @@ def _search_sorted(
     starts = first_of_each(keys)
     keys = gather(keys, starts).astype(np.intp, copy=False)
     pair, code = keys >> code_bits, (keys & ((1 << code_bits) - 1)).astype(code.dtype)
+
+    # Whatever the stand-in added, its run is then set to make up the node's totals.
     running = np.zeros((len(scorer.totals), len(kind) + 1), np.int64)
     scorer.words(kind).cumsum(axis=1, out=running[:, 1:])
     edges = np.append(starts, len(kind))

@@ -1,4 +1,4 @@
-"""Send each slot of a block down its cheapest route."""
+"""Send each pair of a block down its cheapest route."""
 
 from collections.abc import Iterator
 
@@ -12,18 +12,17 @@ from skensemble._engine.depthwise.search.choice import Finalists
 from skensemble._engine.depthwise.search.counting import search_counted
 from skensemble._engine.depthwise.search.drawn import search_drawn
 from skensemble._engine.depthwise.search.flags import search_flags
-from skensemble._engine.depthwise.search.nonzeros import search_nonzeros, search_unusual
+from skensemble._engine.depthwise.search.nonzeros import search_nonzeros
 from skensemble._engine.depthwise.search.reading import Reader
 from skensemble._engine.depthwise.search.sorting import search_sorted
 from skensemble._engine.depthwise.search.stored import SparseReader
 from skensemble._engine.encoding.columns import DenseColumns
 
-_ROUTES = search_sorted, search_counted, search_unusual
-_SORTED, _COUNTED, _UNUSUAL = range(len(_ROUTES))
 _NODES_PROBED = 64
 
 
 def search_block(block: Block, reader: Reader) -> Iterator[Finalists]:
+    """Search the flags by their bits, and the other columns by their values."""
     flags, n_slots, nodes = block.context.encoded.flags, len(block.columns), block.nodes
     is_bulky = memory.is_bulky(block.scorer.width, n_slots * len(nodes.sizes) + len(nodes.entries))
     if flags is None or n_slots == 1 or is_bulky or not block.context.is_additive:
@@ -35,6 +34,7 @@ def search_block(block: Block, reader: Reader) -> Iterator[Finalists]:
 
 
 def _search_values(block: Block, reader: Reader) -> Iterator[Finalists]:
+    """Draw thresholds on raw numbers if there are any. All else is searched by its codes."""
     encoded = block.context.encoded
     if encoded.raw is None:
         yield from _search_codes(block, reader)
@@ -47,50 +47,41 @@ def _search_values(block: Block, reader: Reader) -> Iterator[Finalists]:
 
 
 def _search_codes(block: Block, reader: Reader) -> Iterator[Finalists]:
-    encoded = block.context.encoded
-    nodes = block.nodes
-    is_additive = block.context.is_additive
-    if isinstance(reader, SparseReader) and is_additive:
-        wanted = block.by_pair(block.columns).reshape(len(block.columns), -1)
+    nodes, n_slots = block.nodes, len(block.columns)
+    if isinstance(reader, SparseReader) and block.context.is_additive:
+        wanted = block.by_pair(block.columns).reshape(n_slots, -1)
         yield from search_nonzeros(block, *reader.stored(wanted, nodes))
         return
-    n_rows, n_slots = len(nodes.entries), len(block.columns)
-    routes, is_large = np.full(n_slots, _SORTED), n_rows * n_slots > tuning.BLOCK_COST
-    if isinstance(encoded, DenseColumns) and is_additive and is_large:
-        routes = _cheapest_routes(block, encoded)
-    if memory.is_bulky(len(block.scorer.totals), n_rows) and block.scorer.only_word() is None:
-        routes[routes == _COUNTED] = _SORTED  # counting would hold all words of all rows
-    if (monotonic := block.context.rules.monotonic) is not None and is_large:
-        # Checking constraints is expensive, so the slots without any are kept apart.
-        routes += len(_ROUTES) * gather(monotonic, block.features).any(axis=1)
-    for group in set(routes.tolist()):
-        route = group % len(_ROUTES)
-        for part in _parts(block, flatnonzero(routes == group), 3 if route == _UNUSUAL else 1):
-            yield from _ROUTES[route](part, reader.read(part.columns, nodes))
+    groups = np.zeros(n_slots, np.intp)
+    if len(nodes.entries) * n_slots > tuning.BLOCK_COST:
+        groups += _is_counted(block)
+        if (monotonic := block.context.rules.monotonic) is not None:
+            # Checking constraints is expensive, so the slots without any are kept apart.
+            groups += 2 * gather(monotonic, block.features).any(axis=1)
+    for group in set(groups.tolist()):
+        route = search_counted if group % 2 else search_sorted
+        for part in _parts(block, flatnonzero(groups == group)):
+            yield from route(part, reader.read(part.columns, nodes))
 
 
-def _cheapest_routes(block: Block, encoded: DenseColumns) -> Array:
+def _is_counted(block: Block) -> Array | bool:
+    """Tell which slots have so few codes that counting them beats sorting."""
+    encoded, n_words = block.context.encoded, len(block.scorer.totals)
     n_rows, n_nodes = len(block.nodes.entries), len(block.nodes.sizes)
+    is_bulky = memory.is_bulky(n_words, n_rows) and block.scorer.only_word() is None
+    if is_bulky or not block.context.is_additive or not isinstance(encoded, DenseColumns):
+        return False
     probe = block.columns[:, :: 1 + n_nodes // _NODES_PROBED]
     # A further word costs a cell a quarter of what the first does.
-    a_code = n_nodes / probe.shape[1] * (3 + len(block.scorer.totals)) / 4
-    cells = gather(encoded.n_codes, probe).sum(axis=1) * a_code
-    routes = np.where(cells <= tuning.CELLS_A_ROW * n_rows, _COUNTED, _SORTED)
-    density = gather(encoded.density, probe).sum(axis=1) / probe.shape[1]
-    routes[density <= tuning.MOSTLY_ZERO] = _UNUSUAL
-    # A few slots are not worth a block of their own, and any slot can be sorted.
-    n_slots = np.bincount(routes)
-    if n_slots[_SORTED]:
-        routes[gather(n_slots, routes) * n_rows <= tuning.BLOCK_COST] = _SORTED
-    return routes
+    a_code = n_nodes / probe.shape[1] * (3 + n_words) / 4
+    is_counted = gather(encoded.n_codes, probe).sum(axis=1) * a_code <= tuning.CELLS_A_ROW * n_rows
+    # A few slots are not worth a block of their own.
+    return is_counted if is_counted.sum() * n_rows > tuning.BLOCK_COST else False
 
 
-def _parts(block: Block, slots: Array, room: int = 1) -> Iterator[Block]:
+def _parts(block: Block, slots: Array) -> Iterator[Block]:
     """Yield some slots of a block, a few at a time, since one large node can overfill it."""
     a_slot = len(block.nodes.entries) * (1 + 2 * len(block.scorer.totals))  # words are held twice
-    at_once = room * max(1, 5 * tuning.BLOCK // a_slot)
-    if len(slots) == len(block.features) <= at_once:
-        yield block
-        return
+    at_once = max(1, 5 * tuning.BLOCK // a_slot)
     for first in range(0, len(slots), at_once):
         yield block.some_slots(slots[first : first + at_once])

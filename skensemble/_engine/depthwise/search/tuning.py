@@ -4,15 +4,11 @@
 BLOCK = 250_000
 # A block's calls cost as much as this many elements, so that much waste is worth one block less.
 BLOCK_COST = 16_000
-# Counting beats sorting while a pair has at most this many cells (codes x words) for each row,
+# Counting beats sorting while a pair has at most this many cells (codes x words) for each row.
 CELLS_A_ROW = 0.5
-# or for each entry, if only those off the usual code are summed.
-CELLS_AN_ENTRY = 4
-# With at most this share of a column off its usual code, the rest is not worth summing.
-MOSTLY_ZERO = 0.3
 # With a smaller share of real cuts, listing them beats scoring the grid; by `Scorer.is_expensive`.
 GRID_SHARE = {False: 0.3, True: 0.75}
-# Screening pays from this many cuts in a block, and this many more for each of its nodes.
+# Screening cuts by rough scores pays from this many in a block, plus this many a node.
 SCREENED_FROM, SCREENED_A_NODE = 8000, 20
 # Reducing a segment costs about 60 ns, which smaller nodes of extra trees do not repay.
 PADDED_BELOW = 48
