@@ -1,6 +1,6 @@
 """Time searches as tutorials write them: ours, and each peer inside scikit-learn's search.
 
-Every search runs once and in full, refit included, on one core.
+Every search runs in full, refit included, on one core.
 """
 
 import argparse
@@ -38,6 +38,7 @@ from benchmarks.models import (
 PLAIN = f"{OURS}, in scikit-learn's search"
 TREES, BOOSTERS = "trees and forests", "AdaBoost, gradient boosting"
 ROUNDS, UNSHARED = "histogram boosting, rounds in the grid", "nothing to share"
+REPEATED_BELOW_SECONDS = 3
 # The geometric mean and the worst case that we aim at.
 TARGETS = {
     (TREES, STOCK): (40, 15),
@@ -107,41 +108,45 @@ def searches():
     forests, three, five = (STOCK, INTEL), {"cv": 3}, {"cv": 5}
     yield Search(TREES, FOREST, classes(1000, 20), forests, rounds | sizes | leaves, three)
     grid = {"n_estimators": [50, 100], "max_depth": [5, 10, None], "min_samples_split": [2, 5, 10]}
-    options = three | {"scoring": "roc_auc"}
+    options = five | {"scoring": "roc_auc"}
     yield Search(TREES, FOREST, with_text(classes(5000, 12)), forests, grid, options)
     draws = {"n_estimators": randint(50, 300), "max_depth": randint(1, 20)}
-    yield Search(TREES, FOREST, mixed(classes(2000, 16)), forests, draws, three | {"n_iter": 20})
+    yield Search(TREES, FOREST, mixed(classes(2000, 16)), forests, draws, five | {"n_iter": 20})
     grid = {"n_estimators": [3, 10, 30], "max_features": [2, 4, 6, 8]}
-    options = three | {"scoring": "neg_mean_squared_error"}
+    options = five | {"scoring": "neg_mean_squared_error"}
     yield Search(TREES, FOREST, friedman(10_000, 8), forests, grid, options)
     yield Search(
-        TREES, EXTRA, friedman(2000, 10), (STOCK,), sizes | {"n_estimators": [50, 100]}, three
+        TREES, EXTRA, friedman(2000, 10), (STOCK,), sizes | {"n_estimators": [50, 100]}, five
     )
     grid = {"criterion": ["gini", "entropy"], **sizes, "max_depth": [3, 5, 7, 10, None]}
-    yield Search(TREES, TREE, mixed(classes(50_000, 10)), (STOCK,), grid, three)
+    yield Search(TREES, TREE, mixed(classes(50_000, 10)), (STOCK,), grid, five)
     grid = {"ccp_alpha": np.linspace(0, 0.02, 41)}
     yield Search(TREES, TREE, classes(5000, 20), (STOCK,), grid, five)
     grid = rounds | {"learning_rate": [0.1, 0.5, 1.0]}
-    yield Search(BOOSTERS, "AdaBoost", classes(5000, 12), (STOCK,), grid, three)
+    yield Search(BOOSTERS, "AdaBoost", classes(5000, 12), (STOCK,), grid, five)
     grid = rounds | {"learning_rate": [0.05, 0.1], "max_depth": [3, 5]}
-    yield Search(BOOSTERS, BOOSTING, friedman(3000, 10), (STOCK,), grid, three)
+    yield Search(BOOSTERS, BOOSTING, friedman(3000, 10), (STOCK,), grid, five)
     grid = {"max_iter": [50, 100, 200], "learning_rate": [0.05, 0.1], "max_leaf_nodes": [15, 31]}
     yield Search(ROUNDS, HISTOGRAM, classes(50_000, 20), (LIGHTGBM,), grid, three)
     draws = {"max_iter": randint(50, 300), "learning_rate": [0.05, 0.1]}
-    options = three | {"n_iter": 10}
+    options = five | {"n_iter": 10}
     yield Search(ROUNDS, HISTOGRAM, with_text(friedman(5000, 10)), (LIGHTGBM,), draws, options)
-    grid = {"max_features": ["sqrt", 0.5], "min_samples_leaf": [1, 5]}
-    yield Search(UNSHARED, FOREST, classes(2000, 20), (PLAIN,), grid, three)
-    grid = {"criterion": ["gini", "entropy"], "min_samples_leaf": [1, 2, 5, 10, 20]}
+    grid = {"max_features": ["sqrt", 0.5], "criterion": ["gini", "entropy"]}
+    yield Search(UNSHARED, FOREST, classes(2000, 20), (PLAIN,), grid, five)
+    grid = {"criterion": ["gini", "entropy"], "max_features": [2, 5, 10, 15, 20]}
     yield Search(UNSHARED, TREE, classes(1000, 20), (PLAIN,), grid, five)
 
 
 def measure(case, contender):
-    search = case.make(contender)
-    start, cpu_start = perf_counter(), process_time()
-    search.fit(*case.data.train)
-    times = {"seconds": perf_counter() - start, "cpu_seconds": process_time() - cpu_start}
-    return times | {"best_score": search.best_score_}
+    """Return the best of up to three runs: a search is repeated only while it has been short."""
+    runs = []
+    while len(runs) < 3 and sum(seconds for seconds, _ in runs) < REPEATED_BELOW_SECONDS:
+        search = case.make(contender)
+        start, cpu_start = perf_counter(), process_time()
+        search.fit(*case.data.train)
+        runs.append((perf_counter() - start, process_time() - cpu_start))
+    seconds, cpu_seconds = min(runs)
+    return {"seconds": seconds, "cpu_seconds": cpu_seconds, "best_score": search.best_score_}
 
 
 def run(case, skipped):

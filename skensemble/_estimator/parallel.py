@@ -54,6 +54,7 @@ def iter_parallel(
     prefer: Preference = None,
     require: Literal["sharedmem"] | None = None,
     is_plain: bool = False,
+    pre_dispatch: int | str = "2*n_jobs",
 ) -> Iterator[Result]:
     """Yield `function(*shared, task)` for each task, in the order of the tasks.
 
@@ -85,9 +86,12 @@ def iter_parallel(
     library = joblib if is_plain else configured
     calls = (library.delayed(operator.call)(bound, task) for task in tasks)
     if backend.supports_return_generator:
-        yield from library.Parallel(n_jobs, return_as="generator", **hints)(calls)
+        parallel = library.Parallel(
+            n_jobs, return_as="generator", pre_dispatch=pre_dispatch, **hints
+        )
+        yield from parallel(calls)
         return
-    with library.Parallel(n_jobs, **hints) as parallel:
+    with library.Parallel(n_jobs, pre_dispatch=pre_dispatch, **hints) as parallel:
         while wave := list(islice(calls, _TASKS_PER_WORKER_IN_WAVE * workers)):
             yield from parallel(wave)
 

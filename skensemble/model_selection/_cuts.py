@@ -92,7 +92,7 @@ def outputs(fitted: Any, X: Any, differences: dict[int, Params], out_of_bag: boo
             for count, output in enumerate(model.staged(read_rows(fitted, X)), 1):
                 if count in left:
                     yield left.pop(count), output
-            # The others have all the rounds, be it that the fit stopped early.
+            # The others get all the rounds, of which early stopping may have left fewer.
             yield [index for indices in left.values() for index in indices], output
         else:
             yield [index for indices in left.values() for index in indices], None

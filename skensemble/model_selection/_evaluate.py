@@ -74,6 +74,7 @@ def _results(
         tasks,
         shared=(problem,),
         n_jobs=search.n_jobs,
+        pre_dispatch=search.pre_dispatch,
     ):
         yield from part
 

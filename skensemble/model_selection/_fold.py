@@ -65,7 +65,8 @@ class Fold:
         if group.steps is not None:
             try:
                 self._read_off(*self._fit(group), group, results)
-            except Exception:  # The plain fit meets the error again, if it is the candidate's own.
+            except Exception:
+                # A candidate's own error comes again in its plain fit, which needs the memory.
                 self._made.clear()
         names = {"test_scores", "train_scores" if self._problem.return_train_score else "fit_time"}
         lacking = [i for i in group.differences if not names <= results.get(i, {}).keys()]
@@ -123,13 +124,17 @@ class Fold:
         for name, rows in self._scored.items():
             started = time.perf_counter()
             earlier, X = self._steps.prepared(estimator, name, rows.X)
+            scores: dict[Any, Any] = {}
             for indices, output in outputs(last, X, group.differences, out_of_bag=False):
+                # Limits that do not bind give equal outputs, which a metric scores alike.
+                digest = rows.digest(problem.scoring, output)
                 for index in indices:
-                    cut = cut_estimator(last, group.differences[index])
-                    cut = cut if output is None else with_known_output(cut, X, output)
-                    whole = with_steps(estimator, earlier, cut)
-                    score = rows.score(problem.scorer, problem.scoring, whole, cut, X)
-                    results.setdefault(index, _record(fit_time))[name] = score
+                    if (key := digest or index) not in scores:
+                        cut = cut_estimator(last, group.differences[index])
+                        cut = cut if output is None else with_known_output(cut, X, output)
+                        whole = with_steps(estimator, earlier, cut)
+                        scores[key] = rows.score(problem.scorer, problem.scoring, whole, cut, X)
+                    results.setdefault(index, _record(fit_time))[name] = scores[key]
             if name == "test_scores":
                 _share_score_time(results, started)
 
@@ -163,13 +168,13 @@ class Fold:
 
     def _out_of_bag_scores(self, estimator: Any, group: Group) -> Iterator[tuple[int, Any]]:
         problem, last = self._problem, last_step(estimator)[1]
-        out_of_bag, scored = OutOfBag(last), None
+        out_of_bag, scored = OutOfBag(last), np.array([-1])
         codes = out_of_bag.read_target(problem.y)
         all_X = self._steps.prepared(estimator, "train_scores", self._training.X)[1]
         for indices, output in outputs(last, all_X, group.differences, out_of_bag=True):
             assert output is not None
             before, scored = scored, scored_rows(out_of_bag, codes, output)
-            if not np.array_equal(before, scored):  # type: ignore[arg-type]
+            if not np.array_equal(before, scored):
                 rows = problem.rows(scored, problem.score_params)
                 earlier, X = self._steps.prepared(estimator, None, rows.X)
             for index in indices:

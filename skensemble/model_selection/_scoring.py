@@ -5,6 +5,7 @@ candidate off a fit. So once a metric has accepted the rows, the commonest ones 
 """
 
 from collections.abc import Callable
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,13 @@ class ScoredRows:
         if isinstance(scores, dict):
             return {metric: float(score) for metric, score in scores.items()}
         return float(scores)
+
+    def digest(self, scoring: Any, output: np.ndarray | None) -> bytes | None:
+        """Return a key to an output, if the score follows from it alone and is slow to compute."""
+        is_named = isinstance(scoring, str | list | tuple | None)
+        if output is None or not is_named or self._accepted:
+            return None
+        return blake2b(output.tobytes()).digest()
 
     def _suits(self, is_labels: bool, last: Any) -> bool:
         y = np.asarray(self.y)

@@ -115,8 +115,8 @@ def _splits(
 
 def _problem(search: Any, candidates: list[Params], *data: Any) -> Problem:
     """`data` is X, y, the parameters of `fit`, the scorer and its parameters."""
-    settings = search.scoring, search.error_score, search.return_train_score
-    return Problem(clone(search.estimator), candidates, *data, *settings)  # type: ignore[call-arg]
+    data += search.scoring, search.error_score, search.return_train_score
+    return Problem(clone(search.estimator), candidates, *data)
 
 
 class GridSearchCV(_SharingSearch, model_selection.GridSearchCV):

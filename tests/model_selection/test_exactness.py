@@ -20,7 +20,12 @@ from tests.model_selection.cases import VALUES, assert_same_search, table
 
 SEEDS = range(int(os.environ.get("SEARCH_SEEDS", 2)))
 LIMITS = ["max_depth", "min_samples_split", "min_impurity_decrease", "max_leaf_nodes", "ccp_alpha"]
-REGROWN = ["DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeRegressor"]
+REGROWN = [
+    "DecisionTreeClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "BaggingRegressor",
+]
 CRITERIA = {True: ["gini", "entropy"], False: ["squared_error", "absolute_error"]}
 METRICS = {
     True: [None, "accuracy", "neg_log_loss", "f1_macro"],

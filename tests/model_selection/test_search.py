@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from unittest.mock import Mock
 
 import joblib
 import numpy as np
@@ -18,6 +19,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skensemble
+from skensemble._engine.histogram import bins
+from skensemble._estimator import base
+from skensemble.ensemble._bagged import growing
 from skensemble.model_selection import GridSearchCV, validation_curve
 from skensemble.model_selection._plan import plan
 from tests import catalog
@@ -47,7 +51,7 @@ def test_a_grid_of_cuts_takes_one_fit_in_each_fold(name, grid, fits):
 
 def test_subclasses_and_other_libraries_are_simply_fitted(fits):
     class Deeper(skensemble.DecisionTreeRegressor):
-        def predict(self, X):
+        def predict(self, X, check_input=True):
             return super().predict(X) * self.get_depth()
 
     assert_same_search(Deeper(random_state=0), {"max_depth": [1, 3]}, X, y)
@@ -130,6 +134,24 @@ def test_earlier_steps_are_fitted_once_for_each_of_their_settings(monkeypatch):
         monkeypatch.setattr(kind, name, counted)
     GridSearchCV(Pipeline(steps), grid, cv=2, refit=False, scoring=["r2"]).fit(X, y)
     assert calls == ["fit", *["fit_transform", "transform"] * 2] * 2
+
+
+def test_the_fits_of_a_fold_read_and_encode_the_rows_once(monkeypatch):
+    calls = []
+    for module, name in [(base, "read_training"), (growing, "encode"), (bins, "_bin_columns")]:
+        spy = Mock(side_effect=getattr(module, name))
+        monkeypatch.setattr(module, name, spy)
+        calls.append(spy)
+    for model in (FOREST, catalog.make("HistGradientBoostingRegressor")):
+        GridSearchCV(model, {"max_features": [0.4, 0.7, 1.0]}, cv=2, refit=False).fit(X, y)
+    assert [spy.call_count for spy in calls] == [4, 2, 2]
+
+
+def test_callbacks_follow_every_fit(fits):
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring_train="r2")
+    search = GridSearchCV(FOREST, GRID, cv=2).set_callbacks(monitor).fit(X, y)
+    assert not fits
+    assert search.best_score_ == GridSearchCV(FOREST, GRID, cv=2).fit(X, y).best_score_
 
 
 def test_a_frame_with_text():

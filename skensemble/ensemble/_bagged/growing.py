@@ -12,6 +12,7 @@ import numpy as np
 from skensemble._engine import Coarse, Matrix, TreeEnsemble, batch_size, encode
 from skensemble._engine.depthwise.forest import ForestPlan, grow_bags, isolate_bags
 from skensemble._engine.model import have_all_columns
+from skensemble._engine.reuse import reused
 from skensemble._estimator.parallel import (
     Preference,
     backend_is_chosen,
@@ -52,7 +53,7 @@ def grow_forest(
     """
     bags, n_features, n_levels = plan.bags, schema.n_features, schema.n_levels
     seeds, trees = tuple(bags.seeds.tolist()), list[Any]()
-    coarse = None if max_bins is None else Coarse(matrix, n_levels, max_bins, bags.weight)
+    coarse = None if max_bins is None else reused(Coarse, matrix, n_levels, max_bins, bags.weight)
     task, most = _batch_task(coarse.matrix if coarse else matrix, n_levels, plan)
     is_whole = features is None or have_all_columns(features, n_features)
     draws = list(zip(seeds, repeat(None) if is_whole else features or (), strict=False))
@@ -89,7 +90,7 @@ def _batch_task(
     if plan.target.criterion == "isolation" and n_drawn < bags.n_rows:
         by_row = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
         return partial(isolate_bags, by_row, n_levels, plan), _ISOLATION_BATCH
-    columns = encode(matrix, n_levels, splitter=plan.splitter)
+    columns = reused(encode, matrix, n_levels, plan.splitter)
     return partial(grow_bags, columns, plan), batch_size(columns, bags.n_drawn)
 
 
