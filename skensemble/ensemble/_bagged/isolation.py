@@ -69,8 +69,12 @@ class IsolationTrees(TreeEnsemble):
         codes = matrix[:, list(self.unseen_codes)]
         codes = codes if isinstance(codes, np.ndarray) else codes.toarray()
         is_unseen = codes == list(self.unseen_codes.values())
-        average_path = max(float(expected_depth(self.bag_size)), 2.0)
-        return is_unseen, average_path ** -is_unseen.sum(axis=1)
+        return is_unseen, self.unseen_factor ** is_unseen.sum(axis=1)
+
+    @property
+    def unseen_factor(self) -> float:
+        """What one unseen value multiplies a row's paths by."""
+        return 1 / max(float(expected_depth(self.bag_size)), 2.0)
 
 
 @passes_for_stock
