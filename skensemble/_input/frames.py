@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from skensemble._input.arrow import plain_table
+from skensemble._input.records import records_as_frame
 
 _MOST_NAMES_SHOWN = 5
 _RESHAPE = (
@@ -149,7 +150,7 @@ def check_table(estimator: Any, X: Any, reset: bool) -> None:
 
 def read_for_members(estimator: Any, X: Any, reset: bool) -> Any:
     """Check X as `check_table` does, and return it in a form that rows can be taken from."""
-    if not is_frame(X):
+    if not is_frame(X := X if reset else records_as_frame(estimator, X)):
         X = X if sparse.issparse(X) else as_array(X)
         options = {"dtype": None, "ensure_all_finite": False, "allow_nd": True}
         X = check_array(X, accept_sparse=["csr", "csc"], **options)

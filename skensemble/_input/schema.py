@@ -218,7 +218,7 @@ class Schema:
             check_width(estimator, len(self.kinds), X.shape[1])
             matrix = X
         else:
-            table = open_table(X)
+            table = open_table(X, self.names)
             check_names(estimator, self.names, table.names)
             check_width(estimator, len(self.kinds), table.n_columns)
             matrix = self._convert(table, allow_inf)
@@ -254,7 +254,7 @@ class Schema:
             )
         codes[rows] = self.unseen_code(j)
         found = unseen.count_codes(codes, self.unseen_code(j), n_rows)
-        codes[rows] = self._code_for_unseen(j)
+        codes[rows] = self.code_for_unseen(j)
         if unseen.is_suspicious(found[-1], found.sum(), self.counted[j]):
             warnings.warn(
                 f"{_title(j, self.names)} has {found[-1]} of {found.sum()} values that were not "
@@ -262,7 +262,8 @@ class Schema:
                 stacklevel=2,
             )
 
-    def _code_for_unseen(self, j: int) -> float:
+    def code_for_unseen(self, j: int) -> float:
+        """What a value of a categorical column is read as if it is no level."""
         has_code = self.codes_unseen is not None and self.codes_unseen[j]
         return self.unseen_code(j) if has_code else np.nan
 
@@ -270,7 +271,7 @@ class Schema:
         code = level_sets.text_code(self._code_tables[j], text)
         if math.isnan(code) and j in self.counted and (form := unseen.caseless(text)):
             code = self._caseless_codes(j).get(form, np.nan)
-            return self._code_for_unseen(j) if math.isnan(code) else code
+            return self.code_for_unseen(j) if math.isnan(code) else code
         return code
 
     def _convert_cells(self, table: Table) -> tuple[np.ndarray, set[int]]:

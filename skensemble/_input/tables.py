@@ -10,6 +10,7 @@ from scipy import sparse
 
 from skensemble._input.columns import Column, read_column
 from skensemble._input.frames import as_array, as_narwhals, check_shape, column_names, is_frame
+from skensemble._input.records import is_records, record_cells
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 # Up to this many rows, the fixed price of each array or frame call outweighs the work on the cells.
@@ -233,8 +234,12 @@ def _is_sparse_around_zero(dtype: Any) -> bool:
     return dtype.kind in "biuf" and (getattr(dtype, "fill_value", None) == 0) is True
 
 
-def open_table(X: Any) -> Table:
-    """Wrap the input, after checking that it has rows and columns."""
+def open_table(X: Any, keys: Any = None) -> Table:
+    """Wrap the input, after checking that it has rows and columns. Records are read by `keys`."""
+    if is_records(X):
+        table = Table(record_cells(X, keys))
+        table.names = list(keys)
+        return table
     if sparse.issparse(X):
         return SparseTable(X)
     if not is_frame(X):

@@ -1,0 +1,49 @@
+"""Records: rows as a list of dicts, the form in which a web service receives them."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import get_pandas, get_polars
+
+_LONE_RECORD = (
+    "X is a dict. Pass a list with one dict for each row, as [record], or make a dict of columns "
+    "into a data frame."
+)
+
+
+def is_records(X: Any) -> bool:
+    """Whether X is a list of dicts. A lone dict is refused."""
+    if isinstance(X, Mapping) and not hasattr(X, "shape"):  # A DOK matrix is a dict too.
+        raise TypeError(_LONE_RECORD)
+    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+
+
+def record_cells(records: Any, names: Any) -> np.ndarray:
+    """Return the (rows, columns) objects under the given keys. Other keys are ignored."""
+    if names is None:
+        raise ValueError(
+            "X is a list of dicts, which only a model that was fitted on a data frame can match "
+            "to its columns. Fit on a data frame, such as pandas.DataFrame(records)."
+        )
+    rows, keys = [], list(names)
+    for position, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise TypeError(f"Record {position} of X is a {type(record).__name__}, not a dict.")
+        if absent := [key for key in keys if key not in record]:
+            raise ValueError(
+                f"Record {position} of X has no key {', '.join(map(repr, absent))}. Give None for "
+                "a value that is missing."
+            )
+        rows.append([record[key] for key in keys])
+    return np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
+
+
+def records_as_frame(estimator: Any, X: Any) -> Any:
+    """Turn records into a frame, for members that were fitted on one. Other input is kept."""
+    names, library = vars(estimator).get("feature_names_in_"), get_pandas() or get_polars()
+    if names is None or library is None or not is_records(X):
+        return X
+    columns = dict(zip(names, record_cells(X, names).T.tolist(), strict=True))
+    return library.DataFrame(columns)
