@@ -7,6 +7,7 @@ from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRequest
@@ -21,6 +22,7 @@ _DTYPE = re.compile(rf"[<>|][{PLAIN_KINDS}]\d+(\[\w+\])?")
 _SEQUENCES = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MT19937_WORDS = 624
 _POINTER_BYTES = 8
+_DISTRIBUTION_BYTES = 2**15  # SciPy gives each one its own documentation.
 
 
 class NewerStateError(ValueError):
@@ -99,6 +101,13 @@ class Decoder:
                 return range(*content)
             case "bytes":
                 return bytes.fromhex(content)
+            case "distribution":
+                name, args, keywords = self.value(list(content))
+                if isinstance(
+                    family := getattr(stats, name), stats.rv_continuous | stats.rv_discrete
+                ):
+                    self.spend(_DISTRIBUTION_BYTES)
+                    return family(*args, **keywords)
         raise ValueError(f"{kind!r} is not a kind of value.")
 
     def spend(self, n_bytes: int) -> None:

@@ -33,6 +33,7 @@ _NAMES_BY_MODULE = {
         *_pair("AdaBoost", "GradientBoosting", "HistGradientBoosting"),
         *("IsolationForest", "RandomTreesEmbedding", "QuantileForestRegressor"),
     ],
+    "skensemble.model_selection": ["GridSearchCV", "RandomizedSearchCV"],
     "skensemble._engine.core.bags": ["Bags"],
     "skensemble._engine.model": ["TreeEnsemble"],
     "skensemble.tree._linear": ["LinearTree"],

@@ -4,11 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from scipy import stats
+
 from skensemble._state import Encoder
 from skensemble._state.decode import NewerStateError, read_document
 from skensemble.persistence._archive import Archive, read_archive, write_archive
 from skensemble.persistence._checks import CheckingDecoder
 from skensemble.persistence._foreign import ForeignError, dump_foreign, load_foreign
+from skensemble.persistence._wrappers import resolve_references, with_references
 
 __all__ = ["load", "save"]
 
@@ -23,8 +26,14 @@ class _FileEncoder(Encoder):
         return {k: v for k, v in super().state_of(instance).items() if "_callback" not in k}
 
     def value(self, value: Any) -> Any:
+        family = value.dist if isinstance(value, stats.distributions.rv_frozen) else None
+        if family is not None and type(family) is type(getattr(stats, family.name, None)):
+            return {"distribution": self.value([family.name, value.args, value.kwds])}
         is_series = hasattr(type(value), "to_numpy") and len(getattr(value, "shape", ())) == 1
         return super().value(value.to_numpy() if is_series else value)
+
+    def _left_out(self, value: Any) -> dict[str, Any]:
+        return super()._left_out(with_references(value, self.value))
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -35,8 +44,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        One of this package's estimators, fitted or not, or a `Pipeline`. Most members from other
-        libraries need the optional package skops.
+        One of this package's estimators or searches, fitted or not, or a pipeline, search,
+        calibrator or other wrapper of scikit-learn's around one. Most objects from other libraries
+        need the optional package skops.
     path : str or path-like
         Where to write. No suffix is added; ".npz" is the fitting one.
 
@@ -52,14 +62,15 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     path = os.fspath(path)
     encoder = _FileEncoder()
     root = encoder.value(model)
-    if not hasattr(model, "fit") or "object" not in root:
+    document, arrays, foreign = encoder.finish(root)
+    wraps_ours = type(model).__module__.startswith("sklearn.") and '"class":' in document
+    if not hasattr(model, "fit") or not ("object" in root or wraps_ours):
         kind = type(model)
         raise TypeError(
-            f"model must be a skensemble estimator or a Pipeline, got {kind.__module__}."
-            f"{kind.__qualname__}. Convert scikit-learn's tree models with from_sklearn, and "
-            "pickle subclasses."
+            f"model must be a skensemble estimator, or one of scikit-learn's around it, got "
+            f"{kind.__module__}.{kind.__qualname__}. Convert scikit-learn's tree models with "
+            "from_sklearn, and pickle subclasses."
         )
-    document, arrays, foreign = encoder.finish(root)
     write_archive(path, Archive(document, arrays, dump_foreign(foreign) if foreign else None))
 
 
@@ -108,7 +119,10 @@ def load(
             if skops is not None:
                 read_document(document)  # A newer file is refused before skops sees any of it.
                 foreign = load_foreign(skops, trusted, max_bytes, budget)
-            return CheckingDecoder(document, arrays, foreign, max_bytes, budget).model()
+            decoder = CheckingDecoder(document, arrays, foreign, max_bytes, budget)
+            model = decoder.model()
+            resolve_references(foreign, decoder.value, {})
+            return model
         except (NewerStateError, ForeignError) as error:
             raise ValueError(f"Cannot load {file.name}. {error}") from None
         except Exception as error:

@@ -1,20 +1,30 @@
 """Members from other libraries, which skops saves."""
 
-import copy
 import io
 import json
-import pickle
 import zipfile
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-from sklearn.utils.metadata_routing import MetadataRequest
 
 from skensemble.persistence._archive import array_header, open_zip, read_member
 from skensemble.persistence._budget import Budget
 
 _INSTALL = "pip install skops"
+# What these modules define only holds data and computes with it. scikit-learn's calibrators and
+# searches keep such helpers, which skops does not list, and which users cannot be expected to name.
+_TRUSTED_MODULES = (
+    "sklearn.calibration",
+    "sklearn.metrics._classification",
+    "sklearn.metrics._ranking",
+    "sklearn.metrics._regression",
+    "sklearn.metrics._scorer",
+    "sklearn.model_selection._split",
+    "sklearn.utils._metadata_requests",
+)
+_TRUSTED_NAMES = {"numpy.dtype", "sklearn.utils._bunch.Bunch"}
 
 
 class ForeignError(ValueError):
@@ -24,22 +34,6 @@ class ForeignError(ValueError):
 def _names(objects: list[Any]) -> str:
     named = [each if hasattr(each, "__qualname__") else type(each) for each in objects]
     return ", ".join(sorted({f"{each.__module__}.{each.__qualname__}" for each in named}))
-
-
-class _OwnersByName(pickle.Pickler):
-    """A metadata request refers back to its estimator, and skops cannot save a cycle."""
-
-    def reducer_override(self, obj: Any) -> Any:
-        if not isinstance(obj, MetadataRequest) or isinstance(obj.owner, str):
-            return NotImplemented
-        named = copy.deepcopy(obj, {id(obj.owner): type(obj.owner).__name__})
-        return named.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
-
-
-def _without_owners(objects: list[Any]) -> list[Any]:
-    stream = io.BytesIO()
-    _OwnersByName(stream).dump(objects)
-    return pickle.loads(stream.getvalue())
 
 
 def dump_foreign(objects: list[Any]) -> bytes:
@@ -54,7 +48,7 @@ def dump_foreign(objects: list[Any]) -> bytes:
     def dumped(some: list[Any]) -> bytes | None:
         # skops writes some things that it cannot read, such as a lambda. Now is the time to know.
         try:
-            data = skops.io.dumps(_without_owners(some))
+            data = skops.io.dumps(some)
             skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
         except Exception:
             return None
@@ -110,9 +104,18 @@ def load_foreign(data: bytes, trusted: Sequence[str], max_bytes: int, budget: Bu
         raise ForeignError(f"It has members that only skops can load: {_INSTALL}.") from None
     with open_zip(io.BytesIO(data), max_bytes) as archive:
         _check_sizes(archive, budget)
-    if unknown := sorted(set(skops.io.get_untrusted_types(data=data)) - set(trusted)):
+    needed = skops.io.get_untrusted_types(data=data)
+    if unknown := [name for name in needed if name not in trusted and not _is_helper(name)]:
         raise ForeignError(
             f"It holds types that are not trusted: {unknown}. If you trust them and the file, "
             "pass that list as trusted."
         )
-    return list(skops.io.loads(data, trusted=list(trusted)))
+    return list(skops.io.loads(data, trusted=needed))
+
+
+def _is_helper(name: str) -> bool:
+    module, _, member = name.rpartition(".")
+    if module not in _TRUSTED_MODULES:
+        return name in _TRUSTED_NAMES
+    # A name that the module has only imported may be anything.
+    return getattr(getattr(import_module(module), member, None), "__module__", None) == module

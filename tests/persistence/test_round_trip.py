@@ -144,7 +144,10 @@ def test_members_stay_one_object_and_attributes_stay_editable(reloaded):
 def test_metadata_requests_are_kept(reloaded):
     with sklearn.config_context(enable_metadata_routing=True):
         model = RandomForestClassifier().set_fit_request(sample_weight="w")
-        assert reloaded(model).get_metadata_routing().fit.requests == {"sample_weight": "w"}
+        assert reloaded(model).get_metadata_routing().fit.requests == {
+            "sample_weight": "w",
+            "groups": False,
+        }
 
 
 def test_an_old_state_is_migrated_and_new_parameters_get_their_defaults(monkeypatch, path):
@@ -233,12 +236,18 @@ def test_our_models_inside_foreign_ones(path):
         assert_array_equal(load(path, trusted=unknown).predict_proba(X), model.predict_proba(X))
 
 
-def test_functions_must_be_trusted_and_lambdas_are_refused(path):
+def own_metric(y, predicted):
+    return f1_score(y, predicted)
+
+
+def test_own_functions_must_be_trusted_and_lambdas_are_refused(path):
     pytest.importorskip("skops.io")
     save(RandomForestClassifier(oob_score=f1_score), path)
-    with pytest.raises(ValueError, match="not trusted.*f1_score"):
+    assert load(path).oob_score is f1_score
+    save(RandomForestClassifier(oob_score=own_metric), path)
+    with pytest.raises(ValueError, match="not trusted.*own_metric"):
         load(path)
-    assert load(path, trusted=[f"{f1_score.__module__}.f1_score"]).oob_score is f1_score
+    assert load(path, trusted=[f"{__name__}.own_metric"]).oob_score is own_metric
     with pytest.raises(TypeError, match="lambda"):
         save(RandomForestClassifier(oob_score=lambda y, predicted: 0), path)
 
