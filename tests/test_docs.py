@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 PYTHON_BLOCK = re.compile(r"^( *)```python\b.*?\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 OPTIONAL = {
     *("dask", "distributed", "lightgbm", "matplotlib", "onnxruntime", "pandas", "polars"),
+    *("mlflow", "onnx"),
     *("pyarrow", "shap", "skl2onnx", "sklearn.callback", "skops", "treelite", "xgboost"),
 }
 
@@ -28,6 +29,7 @@ def files_holding(text, *patterns):
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
 
 
 @contextmanager

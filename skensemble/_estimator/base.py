@@ -27,7 +27,8 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 # All that a fit of ours may set. Other names that end in "_" may belong to a user's subclass.
 FITTED_ATTRIBUTES = frozenset(
-    """model_ schema_ n_features_in_ feature_names_in_ is_categorical_ classes_ n_classes_
+    """model_ schema_ shown_as_
+    n_features_in_ feature_names_in_ is_categorical_ classes_ n_classes_
     n_outputs_ max_features_ max_samples_ linear_features_ offset_ estimator_ estimators_
     estimators_features_ estimator_weights_ estimator_errors_ oob_score_ oob_scores_
     oob_improvement_ oob_prediction_ oob_decision_function_ init_ n_estimators_

@@ -13,7 +13,7 @@ from sklearn.base import MetaEstimatorMixin
 from skensemble._compat import CallbackSupportMixin
 from skensemble._engine import Model, TreeEnsemble
 from skensemble._estimator.base import TreeEstimator
-from skensemble.ensemble._members import check_members, seeds_of, with_tree
+from skensemble.ensemble._members import check_members, seeds_of, show_as_members, with_tree
 
 
 # The callbacks' mixin comes last so that its metadata routing does not replace the estimator's.
@@ -24,6 +24,7 @@ class BaseEnsemble(MetaEstimatorMixin, TreeEstimator, CallbackSupportMixin):
     def estimators_(self) -> Any:
         """The fitted members."""
         members = self._members(model := self.model_, 0)
+        show_as_members(self, members, model.columns)
         self._cache_as_made = model, [vars(member).copy() for member in members]
         return self._arranged(members)
 
@@ -76,7 +77,8 @@ class BaseEnsemble(MetaEstimatorMixin, TreeEstimator, CallbackSupportMixin):
         attributes: dict[str, Any] = {"model_": model}
         if "estimators_" in vars(self):
             kept = _flat(self.estimators_)[: len(model)]
-            attributes["estimators_"] = self._arranged(kept + self._members(model, len(kept)))
+            show_as_members(self, members := kept + self._members(model, len(kept)), model.columns)
+            attributes["estimators_"] = self._arranged(members)
         if model.features is not None:
             attributes["estimators_features_"] = list(model.features)
         return attributes

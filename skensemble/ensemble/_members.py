@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from skensemble._engine import Tree, TreeEnsemble
-from skensemble._estimator.base import copy_with
+from skensemble._estimator.base import TreeEstimator, copy_with
 from skensemble._estimator.outputs import as_list
 from skensemble._input.schema import Schema
 from skensemble.tree._base import describe_tree
@@ -49,6 +49,19 @@ def tree_members(
     return members
 
 
+def show_as_members(ensemble: Any, members: list[Any], columns: Any = None) -> None:
+    """Tell our estimators among the members the user's column names and labels, for the exporters.
+
+    Members are fitted on plain arrays, or on the positions of the labels, as in scikit-learn.
+    """
+    own = vars(ensemble).get("feature_names_in_"), as_list(vars(ensemble).get("classes_", []))
+    names, labels = whole = vars(ensemble).get("shown_as_", own)
+    for position, member in enumerate(members):
+        if isinstance(member, TreeEstimator) and "shown_as_" not in vars(member):
+            has_subset = names is not None and columns is not None
+            member.shown_as_ = (names[columns[position]], labels) if has_subset else whole
+
+
 def with_tree(member: Any, tree: Tree, n_classes: tuple[int, ...] | None) -> Any:
     """Return a member around a changed tree, which may have more classes."""
     if tree is (before := member.model_).trees[0]:
@@ -57,6 +70,7 @@ def with_tree(member: Any, tree: Tree, n_classes: tuple[int, ...] | None) -> Any
     if n_classes is not None and n_classes != before.n_classes:
         codes = [np.arange(count, dtype=as_list(member.classes_)[0].dtype) for count in n_classes]
         describe_tree(member, member.schema_, codes, len(codes))
+        vars(member).pop("shown_as_", None)
     return member
 
 

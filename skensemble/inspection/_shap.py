@@ -9,12 +9,14 @@ from sklearn.utils import Bunch
 from skensemble._engine import TreeEnsemble
 from skensemble._engine.core.segments import Array
 from skensemble._estimator.base import read_rows
+from skensemble._input.schema import Schema
+from skensemble._input.unseen import UNSEEN
 from skensemble.ensemble._bagged.isolation import IsolationTrees, expected_depth
 from skensemble.ensemble._bagged.quantile import QuantileTrees
 from skensemble.ensemble._gradient.base import BaseBoosting
 from skensemble.ensemble._gradient.exact_base import init_scores
 from skensemble.ensemble._gradient.model import BoostedTrees
-from skensemble.inspection._lanes import Tracer
+from skensemble.inspection._lanes import Tracer, dense
 from skensemble.inspection._models import bagged_trees, is_bagged, unsupported
 from skensemble.inspection._tree_shap import tree_shap
 from skensemble.tree._classes import BaseDecisionTree
@@ -44,7 +46,8 @@ def shap_values(model: Any, X: Any) -> Bunch:
         `values` has shape (n_samples, n_features), and `base_values` (n_samples,). Both have a
         further axis if there are several classes or outputs; the classes of several outputs lie
         side by side on it. `base_values + values.sum(axis=1)` is the model's output.
-        `feature_names` lists the columns.
+        `feature_names` lists the columns, and `data` holds the rows: numbers, with dates as
+        seconds and levels as text. `shap.Explanation(**result)` takes all four.
 
     See Also
     --------
@@ -80,7 +83,12 @@ def shap_values(model: Any, X: Any) -> Bunch:
     if len(expected) == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(matrix.shape[1])])
-    return _Explanation(values=values, base_values=base_values, feature_names=list(names))
+    return _Explanation(
+        values=values,
+        base_values=base_values,
+        data=_shown_rows(model.schema_, matrix),
+        feature_names=list(names),
+    )
 
 
 class _Explanation(Bunch):
@@ -89,6 +97,17 @@ class _Explanation(Bunch):
     @property
     def values(self) -> Array:
         return self["values"]
+
+
+def _shown_rows(schema: Schema, matrix: Any) -> Array:
+    """Return the rows as they were read, with levels in the place of their codes."""
+    rows = np.array(dense(matrix), np.float64 if schema.is_categorical is None else object)
+    for j in np.flatnonzero(schema.n_levels):
+        levels, codes = np.asarray(schema.levels[j], object), rows[:, j].astype(np.float64)
+        # The plots sort a column's values, so text cannot have NaN among it.
+        shown = np.append(levels, [str(UNSEEN), "<missing>"]).astype(str)
+        rows[:, j] = shown[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+    return rows
 
 
 def _summed_trees(estimator: Any) -> TreeEnsemble:

@@ -298,9 +298,18 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
 
     def _outline(self) -> Outline:
         intercepts, slopes = self.model_.coefficients()
+        # Terms may be far larger than their sum, as with a slope on years. Each then needs more
+        # digits, for the sum to keep its decimals, or those of its range if that is below one.
+        unit, centre, spread = self.model_.scaling
+        largest = np.abs(intercepts) + np.abs(slopes) @ np.nan_to_num(
+            unit * (np.abs(centre) + 10 * spread), posinf=0
+        )
+        width = np.diff(self.model_.lines[:, :2])[:, 0]
+        ratio = largest / np.where((width > 0) & (width < 1), width, 1)
+        spare_digits = np.ceil(np.log10(np.clip(ratio, 1, 1e17))).astype(int)
 
         def label(leaf: int, names: Sequence[str], decimals: int | None) -> list[str]:
-            digits = (6 if decimals is None else decimals) + 1
+            digits = 17 if decimals is None else min(decimals + 1 + spare_digits[leaf], 17)
             terms = zip(slopes[leaf], self.linear_features_, strict=True)
             return [f"y = {intercepts[leaf]:.{digits}g}"] + [
                 f"{'-' if slope < 0 else '+'} {abs(slope):.{digits}g} * {names[column]}"

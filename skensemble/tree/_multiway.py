@@ -274,7 +274,11 @@ class MultiwayTreeClassifier(ClassifierMixin, BaseTree):
         return int(self._outline().heights[0]) - 1
 
     def _outline(self) -> Outline:
-        shown, number = self.model_.numbering
+        (in_preorder, ids), levels = self.model_.numbering, self.model_.node_levels
+        # Siblings are shown in the order of their levels, with the missing values last.
+        key = np.where(levels < 0, np.inf, levels)[in_preorder[1:]]
+        shown, number = np.append(0, in_preorder[1:][key.argsort(kind="stable")]), ids.copy()
+        number[shown] = np.arange(len(shown))
         binary, (tree,), schema = binary_outline(self), self.model_.trees, self.schema_
         # `test` skips the inner nodes; `is_last` marks the children that take unlisted levels.
         test, is_inner, is_last = tree.parents(), inner_nodes(tree), np.zeros(tree.n_nodes, bool)
@@ -286,7 +290,7 @@ class MultiwayTreeClassifier(ClassifierMixin, BaseTree):
 
         def condition(node: int) -> Condition:
             stored = shown[node]
-            feature, code = int(tree.feature[test[stored]]), self.model_.node_levels[stored]
+            feature, code = int(tree.feature[test[stored]]), levels[stored]
             if not np.isnan(tree.threshold[test[stored]]):
                 return binary.condition(stored)
             if code < 0:
@@ -303,7 +307,8 @@ class MultiwayTreeClassifier(ClassifierMixin, BaseTree):
         return replace(
             binary,
             parent=shown_parent,
-            ids=np.arange(len(shown)),
+            ids=ids[shown],
+            has_multiway_tests=True,
             condition=condition,
             **{name: getattr(binary, name)[shown] for name in statistics},
         )

@@ -20,6 +20,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from skensemble._engine import TreeEnsemble
 from skensemble.tree._base import BaseTree
 
 Operator = Literal["<=", ">", "in", "not in", "=", "is not missing", "is missing"]
@@ -62,6 +63,8 @@ class Outline:
     n_features: int
     classes: Sequence[np.ndarray] | None = None  # one array an output; None for regression
     feature_names: Sequence[str] | None = None  # shown unless the caller gives others
+    shows_classes: bool = False  # Whether pictures name the classes without being asked to.
+    has_multiway_tests: bool = False  # Pictures then label every branch.
     #: (leaf, feature names, decimals) -> lines of plain text, shown in place of the leaf's value.
     leaf_label: Callable[[int, Sequence[str], int | None], Sequence[str]] | None = None
 
@@ -109,7 +112,7 @@ def outline_of(estimator: Any) -> Outline:
         return _stock_outline(estimator)
     raise TypeError(
         f"decision_tree must be a single decision tree, got {type(estimator).__name__}. The trees "
-        "of a forest or of gradient boosting are in its `estimators_`."
+        "of an ensemble are in its `estimators_`, by round and class in gradient boosting."
     )
 
 
@@ -138,7 +141,11 @@ def binary_outline(estimator: Any) -> Outline:
     classes = _classes_of(estimator)
     # A tree over plain numbers prints as it does in scikit-learn, which ignores column names.
     is_plain = schema.is_categorical is None and set(schema.kinds) <= {"number", "empty"}
-    is_plain &= not schema.ordered
+    is_plain &= not schema.ordered and type(estimator.model_) is TreeEnsemble
+    names, labels = vars(estimator).get("shown_as_", (None if is_plain else schema.names, None))
+    if classes is not None and labels and list(map(len, labels)) == list(map(len, classes)):
+        classes = labels
+    is_histogram = estimator.model_.member_of == "histogram boosting"
     return Outline(
         parent=parent,
         ids=tree.public_ids(),
@@ -147,10 +154,11 @@ def binary_outline(estimator: Any) -> Outline:
         impurity=tree.impurity,
         value=_value_by_output(tree.value, classes),
         condition=condition,
-        criterion=estimator.criterion,
+        criterion="change_of_loss" if is_histogram else estimator.criterion,
         n_features=schema.n_features,
         classes=classes,
-        feature_names=None if is_plain else schema.names,
+        feature_names=names,
+        shows_classes=bool(labels),
     )
 
 

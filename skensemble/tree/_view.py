@@ -26,7 +26,26 @@ from skensemble.tree._interop import (
     storage_order,
 )
 
+_READ_ONLY = "tree_ is read-only. skensemble.to_sklearn gives a copy that can be edited."
 _VIEWS: WeakKeyDictionary[TreeEnsemble, "TreeView"] = WeakKeyDictionary()
+
+
+class _NodeArray(np.ndarray):
+    """An array of `tree_`, which says what to do instead when it refuses an edit."""
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if not self.flags.writeable:
+            raise ValueError(_READ_ONLY)
+        super().__setitem__(index, value)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 def _array(name: str) -> Any:
@@ -115,7 +134,7 @@ class TreeView:
                 arrays[name] = arrays[name].astype(np.int32)
         for array in arrays.values():
             array.flags.writeable = False
-        return {name: array.view() for name, array in arrays.items()}
+        return {name: array.view(_NodeArray) for name, array in arrays.items()}
 
     @cached_property
     def _model(self) -> TreeEnsemble:
@@ -240,7 +259,7 @@ class TreeView:
         return _view, (self._tree, *shape, self._reason, self._suits_treelite)
 
     def __setattr__(self, *_: Any) -> NoReturn:
-        raise AttributeError("tree_ is read-only. to_sklearn gives a copy that can be edited.")
+        raise AttributeError(_READ_ONLY)
 
     __setstate__ = __setattr__
 
@@ -285,7 +304,7 @@ def tree_view(model: TreeEnsemble, schema: Schema, reason: str | None = None) ->
             reason = "its forest counts hard votes"
         reason = reason or misreading(tree, schema)
         # treelite does not read which side NaN takes in gradient boosting.
-        needs_sides = model.member_of == "boosting" and splits_on_gaps(tree, schema)
+        needs_sides = "boosting" in (model.member_of or "") and splits_on_gaps(tree, schema)
         suits_treelite = not (reason or needs_sides)
         view = _view(tree, schema.n_features, class_counts(model), reason, suits_treelite)
         _VIEWS[model] = view

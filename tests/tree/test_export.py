@@ -326,6 +326,7 @@ class ThreeWays(BaseEstimator):
             weight=counts,
             impurity=np.zeros(4),
             value=np.arange(4.0).reshape(4, 1, 1),
+            has_multiway_tests=True,
             condition=lambda node: Condition(0, "=", (self.levels_[node - 1],), node == 3, True),
             criterion="squared_error",
             n_features=1,

@@ -70,7 +70,7 @@ def test_each_test_is_the_best_one(criterion, seed):
     y, w = rng.integers(0, 2 + seed % 2, (60, 1)), rng.random(60) if seed > 2 else np.ones(60)
     model = MultiwayTreeClassifier(criterion=criterion, max_depth=2, categorical_features=[0, 1])
     outline = outline_of(model.fit(X, y[:, 0], sample_weight=w))
-    reaches = model.decision_path(X).toarray().T.astype(bool)
+    reaches = model.decision_path(X).toarray().T.astype(bool)[outline.ids]
 
     def score(groups):
         whole = np.any(groups, axis=0)

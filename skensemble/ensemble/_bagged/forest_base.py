@@ -129,8 +129,11 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
             )
         vars(self).update(describe(grown))
         if self.oob_score:
-            vars(self).update(out_of_bag_attributes(self, X, matrix, y))
+            self._set_oob_score_and_attributes(X, matrix, y)
         return self
+
+    def _set_oob_score_and_attributes(self, X: Any, matrix: Matrix, y: np.ndarray) -> None:
+        vars(self).update(out_of_bag_attributes(self, X, matrix, y))
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
         return read_target(self, y, n_rows, multi_output=has_several_outputs(y))

@@ -90,13 +90,13 @@ class BaseBoosting(TreeEstimator, CallbackSupportMixin, metaclass=ABCMeta):
         seed = root_seed(self.random_state) if kept.seed is None else kept.seed
         return matrix, target, replace(kept, loss=loss, seed=seed, calibration=None)
 
-    def _scores(self, X: Any, offset: Any) -> np.ndarray:
+    def _raw_predict(self, X: Any, offset: Any) -> np.ndarray:
         """Return the scores before the link, as (rows, n_trees_per_iteration_)."""
         scores = self._predict(X)
         offset = read_offset(offset, self.model_, len(scores))
         return scores if offset is None else scores + offset
 
-    def _staged_scores(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+    def _staged_raw_predict(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         model, matrix = self.model_, read_rows(self, X)
         offset, stages = read_offset(offset, model, matrix.shape[0]), model.staged(matrix)
         return stages if offset is None else map(offset.__add__, stages)
@@ -155,7 +155,7 @@ class BoostedRegressor(RegressorMixin, BaseBoosting):
         --------
         staged_predict : The predictions after each round.
         """
-        return self._values(self._scores(X, offset))
+        return self._values(self._raw_predict(X, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` would return after each round.
@@ -177,7 +177,7 @@ class BoostedRegressor(RegressorMixin, BaseBoosting):
         --------
         predict : The result after the last round.
         """
-        yield from map(self._values, self._staged_scores(X, offset))
+        yield from map(self._values, self._staged_raw_predict(X, offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the R² of `predict`, averaged over the outputs.
@@ -282,7 +282,7 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
         --------
         predict : The predicted labels.
         """
-        raw = self._scores(X, offset)
+        raw = self._raw_predict(X, offset)
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -305,7 +305,7 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
         --------
         predict_proba : The probability of each class.
         """
-        return self._labels(self._scores(X, offset))
+        return self._labels(self._raw_predict(X, offset))
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Return the probability of each of `classes_`.
@@ -327,7 +327,7 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
         --------
         predict : The predicted labels.
         """
-        return self._probabilities(self._scores(X, offset))
+        return self._probabilities(self._raw_predict(X, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` would return after each round.
@@ -349,7 +349,7 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
         --------
         predict : The result after the last round.
         """
-        yield from map(self._labels, self._staged_scores(X, offset))
+        yield from map(self._labels, self._staged_raw_predict(X, offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict_proba` would return after each round.
@@ -371,7 +371,7 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
         --------
         predict_proba : The result after the last round.
         """
-        yield from map(self._probabilities, self._staged_scores(X, offset))
+        yield from map(self._probabilities, self._staged_raw_predict(X, offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the share of the rows for which `predict` is right.

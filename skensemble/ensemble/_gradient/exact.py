@@ -264,7 +264,7 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
         scores : ndarray of shape (n_samples, n_trees_per_iteration_)
             The scores of the rounds so far.
         """
-        yield from self._staged_scores(X, offset)
+        yield from self._staged_raw_predict(X, offset)
 
 
 @passes_for_stock

@@ -211,12 +211,12 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
     def _constant_model(self, start: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> Any:
         """Return a scikit-learn estimator that predicts the start value, as other tools expect."""
 
-    def _scores(self, X: Any, offset: Any) -> np.ndarray:
-        scores, model = super()._scores(X, offset), self.model_
+    def _raw_predict(self, X: Any, offset: Any) -> np.ndarray:
+        scores, model = super()._raw_predict(X, offset), self.model_
         return scores + init_scores(self, model.loss, X) if model.start is None else scores
 
-    def _staged_scores(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
-        stages, model = super()._staged_scores(X, offset), self.model_
+    def _staged_raw_predict(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+        stages, model = super()._staged_raw_predict(X, offset), self.model_
         return (
             map(init_scores(self, model.loss, X).__add__, stages) if model.start is None else stages
         )

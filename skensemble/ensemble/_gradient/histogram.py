@@ -312,7 +312,7 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         --------
         decision_function : The result after the last round.
         """
-        for raw in self._staged_scores(X, offset):
+        for raw in self._staged_raw_predict(X, offset):
             yield raw[:, 0] if raw.shape[1] == 1 else raw
 
 
@@ -590,7 +590,7 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
                 "predict_interval needs validation rows, and none were set aside for these "
                 "trees. Fit with early_stopping=True and a validation_fraction, or with X_val."
             )
-        scores = self._scores(X, offset)
+        scores = self._raw_predict(X, offset)
         return model.calibration.intervals(scores.min(axis=1), scores.max(axis=1), coverage)
 
     def _make_loss(self) -> Loss:

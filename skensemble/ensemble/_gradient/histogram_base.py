@@ -47,6 +47,8 @@ from skensemble.ensemble._gradient.offsets import best_start, read_offset
 from skensemble.ensemble._gradient.outputs import PerOutputBooster
 from skensemble.ensemble._gradient.rounds import Booster, as_seen_by_loss
 from skensemble.ensemble._gradient.stopping import Patience, ScoredRows, hold_out
+from skensemble.ensemble._members import show_as_members, tree_members
+from skensemble.tree._classes import DecisionTreeRegressor
 
 _AUTO_STOPPING_ROWS = 10_000
 
@@ -206,7 +208,7 @@ class BaseHistGradientBoosting(BaseBoosting):
         if validation is not None and isinstance(model.loss, Quantiles):
             if X_val is None:
                 X_val, offset_val = take(X, held), None if offset is None else offset[held]
-            self._calibrate(self._scores(X_val, offset_val), validation)
+            self._calibrate(self._raw_predict(X_val, offset_val), validation)
         return self
 
     def _calibrate(self, scores: np.ndarray, validation: ScoredRows) -> None:
@@ -301,6 +303,19 @@ class BaseHistGradientBoosting(BaseBoosting):
     def n_iter_(self) -> int:
         """The number of rounds in the model."""
         return self.model_.n_rounds
+
+    @property
+    def estimators_(self) -> np.ndarray:
+        """The trees of each round, to look at. Editing them does not change the model."""
+        model, made = self.model_, vars(self).get("_cache_members")
+        if made is None or made[0] is not model:
+            unseeded, template = replace(model, seeds=(-1,) * len(model)), DecisionTreeRegressor()
+            trees = tree_members(template, unseeded, 0, self.schema_, None, "histogram boosting")
+            show_as_members(self, trees)
+            rounds = np.fromiter(trees, object, len(trees)).reshape(-1, model.n_columns)
+            rounds.flags.writeable = False
+            made = self._cache_members = model, rounds
+        return made[1]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

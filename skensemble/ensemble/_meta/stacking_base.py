@@ -27,8 +27,10 @@ from skensemble._compat import (
 from skensemble._estimator.base import atomic_fit
 from skensemble._estimator.progress import Progress
 from skensemble._input.frames import append_columns, is_frame, take
+from skensemble._input.records import records_as_frame
 from skensemble._input.subsets import rows_of
 from skensemble._input.targets import read_values
+from skensemble.ensemble._members import show_as_members
 from skensemble.ensemble._meta.held_out import (
     Data,
     Member,
@@ -207,6 +209,7 @@ class BaseStacking(NamedMembers):
                 plans, data, get_folds, self.n_jobs, on_fit=progress.advance
             )
             self._keep_fitted(data.X, fitted)
+            show_as_members(self, fitted)
             self._fit_final(data, rows, predictions, params)
             progress.advance()
 
@@ -268,6 +271,7 @@ class BaseStacking(NamedMembers):
     def _features(self, X: Any) -> Any:
         """The input of the final estimator, which `set_output` must not alter."""
         check_is_fitted(self)
+        X = records_as_frame(self, X)
         return self._join(self._predictions(X), X)
 
     def _final_output(self, method: str, X: Any, **params: Any) -> Any:

@@ -16,7 +16,9 @@ from skensemble._estimator.base import atomic_fit
 from skensemble._estimator.parallel import iter_parallel
 from skensemble._estimator.parameters import parameters, positional
 from skensemble._estimator.progress import Progress
+from skensemble._input.records import records_as_frame
 from skensemble._input.targets import has_several_outputs, read_labels, read_values
+from skensemble.ensemble._members import show_as_members
 from skensemble.ensemble._meta.labels import clone_for_codes, predicted_codes
 from skensemble.ensemble._meta.named_members import NamedMembers
 
@@ -68,6 +70,7 @@ class _Voting(NamedMembers):
                 progress.write(f"[Voting] {place} Processing {name}, total={seconds:6.1f}s")
                 progress.advance()
         self._keep_fitted(X, fitted)
+        show_as_members(self, fitted)
         return self
 
     def _read_target(self, y: Any, n_rows: int) -> np.ndarray:
@@ -296,6 +299,7 @@ class VotingClassifier(ClassifierMixin, _Voting):
 
     def _votes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        X = records_as_frame(self, X)
         return np.array([predicted_codes(member, X, self.classes_) for member in self.estimators_])
 
     def _tally(self, votes: np.ndarray) -> np.ndarray:
@@ -309,6 +313,7 @@ class VotingClassifier(ClassifierMixin, _Voting):
 
     def _probabilities(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        X = records_as_frame(self, X)
         return np.array([member.predict_proba(X) for member in self.estimators_])
 
 
@@ -419,4 +424,5 @@ class VotingRegressor(RegressorMixin, _Voting):
 
     def _predictions(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        X = records_as_frame(self, X)
         return np.column_stack([member.predict(X) for member in self.estimators_])

@@ -91,16 +91,21 @@ class Boxes:
         for visit in self.outline.walk(stub_depth):
             node = visit.node
             branch = self.outline.condition(node) if visit.depth else None
-            arrow_lines = self._arrow_lines(branch) if branch and branch.operator == "=" else []
+            arrow_lines = (
+                self._arrow_lines(branch) if branch and self._is_multiway_child(node) else []
+            )
             if visit.depth == stub_depth:
                 yield Box(visit, None, None, None, arrow_lines)
                 continue
             color = None if self._colors is None else "#" + self._colors[node].tobytes().hex()
-            answer = visit.position == 0 if visit.depth == 1 and not arrow_lines else None
+            is_labelled = visit.depth == 1 or (visit.depth and self.outline.has_multiway_tests)
+            answer = visit.position == 0 if is_labelled and not arrow_lines else None
             yield Box(visit, self._node_lines(node), color, answer, arrow_lines)
 
     def _read_class_names(self) -> list[list[str]] | None:
         names = self.class_names
+        if names is None and self.outline.shows_classes and self.outline.classes:
+            names = self.outline.classes[0]
         if names is None or self._n_classes == 1 or self.outline.value.shape[1] > 1:
             return None
         if isinstance(names, bool | np.bool_):
@@ -155,7 +160,15 @@ class Boxes:
             more.append("or missing" if first_branch.takes_missing else "and not missing")
         return lines + more
 
+    def _is_multiway_child(self, node: int) -> bool:
+        outline = self.outline
+        if not outline.has_multiway_tests:
+            return False
+        return outline.condition(outline.children(outline.parent[node])[0]).operator == "="
+
     def _arrow_lines(self, branch: Condition) -> list[str]:
+        if branch.operator == "is missing":
+            return ["missing"]
         note = ["or missing"] if branch.mentions_missing and branch.takes_missing else []
         return self._operand_lines(branch, 0) + note
 

@@ -160,7 +160,7 @@ def _draw(ax: Any, box: Box, centre: np.ndarray, parent: np.ndarray, rounded: bo
     if box.answer is not None:
         text, side = ("True  ", "right") if box.answer else ("  False", "left")
         halfway = tuple((parent + centre) / 2)
-        annotations.append(ax.annotate(text, halfway, ha=side, zorder=zorder, **literal))
+        annotations.append(ax.annotate(text, halfway, ha=side, zorder=zorder + 15, **literal))
     elif box.arrow_lines:
         # Halfway along, the many arrows of a multiway test are too close together for labels.
         label = ax.annotate(
