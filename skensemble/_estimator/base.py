@@ -33,7 +33,7 @@ FITTED_ATTRIBUTES = frozenset(
     estimators_features_ estimator_weights_ estimator_errors_ oob_score_ oob_scores_
     oob_improvement_ oob_prediction_ oob_decision_function_ init_ n_estimators_
     n_trees_per_iteration_ do_early_stopping_ train_score_ validation_score_ named_estimators_
-    best_iteration_ final_estimator_ final_input_ stack_method_""".split()  # noqa: SIM905
+    best_iteration_ final_estimator_ final_input_ stack_method_ leaderboard_""".split()  # noqa: SIM905
 )
 
 

@@ -30,7 +30,7 @@ _NAMES_BY_MODULE = {
     ],
     "skensemble.ensemble": [
         *_pair("RandomForest", "ExtraTrees", "Bagging", "Voting", "Stacking"),
-        *_pair("AdaBoost", "GradientBoosting", "HistGradientBoosting"),
+        *_pair("AdaBoost", "GradientBoosting", "HistGradientBoosting", "AutoEnsemble"),
         *("IsolationForest", "RandomTreesEmbedding", "QuantileForestRegressor"),
     ],
     "skensemble.model_selection": ["GridSearchCV", "RandomizedSearchCV"],
@@ -39,6 +39,9 @@ _NAMES_BY_MODULE = {
     "skensemble.tree._linear": ["LinearTree"],
     "skensemble.tree._multiway": ["MultiwayTree"],
     "skensemble.ensemble._adaboost.model": ["WeightedTrees", "WeightedMembers"],
+    "skensemble.ensemble._auto.features": ["Basis", "Kernel"],
+    "skensemble.ensemble._auto.model": ["Blend", "Link", "Scored"],
+    "skensemble.ensemble._auto.smooth": ["Smooth"],
     "skensemble.ensemble._bagged.isolation": ["IsolationTrees"],
     "skensemble.ensemble._bagged.quantile": ["QuantileTrees"],
     "skensemble.ensemble._conformal": ["Calibration"],

@@ -1,6 +1,7 @@
 """Forests, bagging, boosting, voting and stacking."""
 
 from skensemble.ensemble._adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
+from skensemble.ensemble._auto.estimators import AutoEnsembleClassifier, AutoEnsembleRegressor
 from skensemble.ensemble._bagged.bagging import BaggingClassifier, BaggingRegressor
 from skensemble.ensemble._bagged.embedding import RandomTreesEmbedding
 from skensemble.ensemble._bagged.forests import (
@@ -25,6 +26,8 @@ from skensemble.ensemble._meta.voting import VotingClassifier, VotingRegressor
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoEnsembleClassifier",
+    "AutoEnsembleRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "ExtraTreesClassifier",

@@ -21,6 +21,8 @@ each_ensemble = pytest.mark.parametrize("name", skensemble.ensemble.__all__)
 def small(name):
     cls = getattr(skensemble, name)
     names = inspect.signature(cls).parameters
+    if "time_limit" in names:
+        return cls(cv=2, random_state=0)
     if "estimators" in names:
         kind = "Regressor" if name.endswith("Regressor") else "Classifier"
         tree = getattr(skensemble, f"DecisionTree{kind}")
