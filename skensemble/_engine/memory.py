@@ -2,7 +2,7 @@
 
 # Such arrays are made a piece at a time, each of at most about this many elements,
 PIECE = 1 << 19
-# unless a row has no more numbers than this, which take little beside the data.
+# unless a row has at most this many numbers, since those are small beside the data itself.
 FEW_NUMBERS = 5
 
 

@@ -21,10 +21,10 @@ from skensemble._engine.criteria.class_scorers import CountScorer, RealScorer
 from skensemble._engine.criteria.fixed_point import limbs_needed
 from skensemble._engine.criteria.packed import PackedScorer
 
-# Leaving out absent classes costs a pass over the rows and more blocks. Gini on counts is so cheap
-# that this many classes do not repay it, nor four times as many where each pair has one cut.
+# Leaving out a node's absent classes takes a pass over its rows, and makes more blocks. For Gini on
+# counts that only pays with more classes than this, and in extra trees with four times as many.
 _FEW_CLASSES = 8
-# Values are kept sparse until the end if they would take this much for each class that is present.
+# Class weights are kept sparse if a dense table would take this many bytes for each non-zero.
 _SPARSE_BYTES = 64
 
 

@@ -1,4 +1,4 @@
-"""Real statistics as integers, scaled within each node."""
+"""Real numbers as one or more words, their *limbs*, scaled within each node."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from skensemble._engine.core.segments import Array
 
 _TOP_BITS = 61
 _LIMB_BITS = 31
-# One limb leaves 41 bits to a signal that is this much lighter than its node.
+# Rows that have only 2**-20 of their node's weight still get 41 bits in the first limb.
 _SLACK_BITS = 20
 
 

@@ -1,8 +1,8 @@
 """Best-first growth, for trees that are nevertheless grown a depth at a time.
 
 Strict best-first order reaches a split once it has taken every split whose *standing* is higher,
-where standing is the lowest gain on the path to a split. Growth can therefore drop each split that
-enough known ones outrank. The few left over are sorted out at the end.
+where standing is the lowest gain on the path to a split. A split is therefore dropped once enough
+known ones stand higher to use up the leaves. Those that remain are put in order at the end.
 """
 
 import heapq

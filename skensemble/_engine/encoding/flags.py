@@ -6,9 +6,9 @@ import numpy as np
 
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 
-# With a smaller share of flags among the columns, setting them apart does not pay.
-LEAST_SHARE = 0.5
-_PROBED_ROWS = 64
+# Packing pays if flags at their usual value make up this share of the table, as one-hot columns do.
+LEAST_SHARE = 0.7
+_PROBED_ROWS = 256
 
 
 @dataclass(eq=False)
@@ -30,10 +30,11 @@ class Flags:
 
 def pack_flags(codes: Array, is_number: Array) -> Flags | None:
     """Pack the flags among the marked (columns, rows), if there are enough of them."""
-    for rows in (codes[:, :_PROBED_ROWS], codes):
+    for rows in (codes[:, :: 1 + codes.shape[1] // _PROBED_ROWS], codes):
         ends = np.array([rows.min(axis=1), rows.max(axis=1)])
-        is_flag = is_number & ((rows == ends[0, :, None]) | (rows == ends[1, :, None])).all(axis=1)
-        if is_flag.mean() < LEAST_SHARE:
+        n_low, n_high = (np.count_nonzero(rows == end[:, None], axis=1) for end in ends)
+        is_flag = is_number & (n_low + n_high >= rows.shape[1])  # a constant column counts twice
+        if np.maximum(n_low, n_high)[is_flag].sum() < LEAST_SHARE * rows.size:
             return None
     flags, place = flatnonzero(is_flag), np.full(len(codes), -1)
     place[flags] = np.arange(len(flags))

@@ -160,8 +160,7 @@ def with_flags(problem, n_flags):
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_flags_are_searched_exactly(criterion, seed, monkeypatch):
     problem = with_flags(make_problem(seed, criterion), 6)
-    assert encode(problem.X, problem.n_levels).flags is not None
-    check(problem, problem.grow(None, monkeypatch)[0])
+    check(problem, problem.grow("flags", monkeypatch)[0])
 
 
 @pytest.mark.parametrize("max_features", [None, 3, 30])
@@ -173,10 +172,16 @@ def test_flags_of_several_words_grow_the_same_trees(criterion, splitter, max_fea
             make_problem(seed, criterion, 90, seed == 2, max_features=max_features), 140
         )
         packed, stored = (
-            problem.grow(way, monkeypatch, splitter, [0, 1]) for way in (None, "sparse")
+            problem.grow(way, monkeypatch, splitter, [0, 1]) for way in ("flags", "sparse")
         )
         for pair in zip(packed, stored, strict=True):
             assert_same_tree(*pair)
+
+
+@pytest.mark.parametrize(("share_set", "is_packed"), [(0.05, True), (0.5, False), (0.95, True)])
+def test_only_lopsided_flags_are_packed(share_set, is_packed):
+    X = (np.random.default_rng(0).random((500, 20)) < share_set).astype(float)
+    assert (encode(X, np.zeros(20)).flags is not None) == is_packed
 
 
 @pytest.mark.parametrize(("density", "is_written_out"), [(0.01, False), (0.2, True)])

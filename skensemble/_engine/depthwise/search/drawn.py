@@ -62,12 +62,10 @@ def search_drawn(block: Block) -> Finalists:
         valid &= ~gather(encoded.is_categorical, block.columns)
     cuts = CutGrid(rows.left_sums(is_left), valid)
     best = block.shortlist(cuts)
-    low, threshold, missing_left = (
-        gather(each, best.hits) for each in (low, threshold, missing_left)
-    )
+    low, high, missing_left = (gather(each, best.hits) for each in (low, threshold, missing_left))
     if isinstance(encoded, DenseColumns):  # only the winners' codes are worth looking up
         low = np.zeros(len(low), encoded.codes.dtype)
-    return Finalists(best, low, threshold, missing_left)
+    return Finalists(best, low, high, missing_left)
 
 
 class _Segments:

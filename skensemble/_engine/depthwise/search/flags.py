@@ -53,8 +53,9 @@ def _sum_set_bits(block: Block, bits: Array, place: Array) -> Array:
     word = flatnonzero(bits != 0)
     row, bits = word // n_words, gather(bits, word)
     node, source = gather(owners(nodes.sizes), row), gather(scorer.row_source(len(nodes.rows)), row)
+    # Where each word's bits begin in `slots`, less the one that counting up to a bit adds.
     first = (word - row * n_words + node * ((n_own > 1) * (n_words + 1))) * 64 - 1
-    node -= n_nodes
+    node -= n_nodes  # takes the one off the slot again
     while len(bits):  # each turn takes the lowest bit off each word
         less = bits - 1
         pair = gather(slots, first + np.bitwise_count(bits ^ less)) * np.intp(n_nodes)

@@ -28,9 +28,12 @@ def group_nodes(
     encoded: Columns, measures: Measures, index: Array, sizes: Array, n_slots: int
 ) -> Iterator[tuple[Array, int]]:
     """Yield the nodes of each block, out of `index`, and their layout."""
-    if encoded.flags is not None and measures.criterion.is_additive:
-        n_slots = min(n_slots, tuning.FLAG_SLOTS + round(n_slots * (1 - encoded.flags.share)))
-    costs = search_costs(encoded, measures.criterion, sizes, n_slots)
+    a_node = 0
+    if (flags := encoded.flags) is not None and measures.criterion.is_additive:
+        # Flags cost a node something for each slot, but its rows only for each word.
+        as_many = tuning.FLAG_SLOTS + flags.bits.shape[1] // 2 + round(n_slots * (1 - flags.share))
+        a_node, n_slots = n_slots, min(n_slots, as_many)
+    costs = search_costs(encoded, measures.criterion, sizes, n_slots) + a_node
     work = int(costs.sum())
     is_little = work <= 2 * tuning.BLOCK_COST
     # The order of levels must not depend on which nodes share a layout.

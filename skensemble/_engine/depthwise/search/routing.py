@@ -72,7 +72,7 @@ def _is_counted(block: Block) -> Array | bool:
     if is_bulky or not block.context.is_additive or not isinstance(encoded, DenseColumns):
         return False
     probe = block.columns[:, :: 1 + n_nodes // _NODES_PROBED]
-    # A further word costs a cell a quarter of what the first does.
+    # Each word after the first adds a quarter to the cost of a cell.
     a_code = n_nodes / probe.shape[1] * (3 + n_words) / 4
     is_counted = gather(encoded.n_codes, probe).sum(axis=1) * a_code <= tuning.CELLS_A_ROW * n_rows
     # A few slots are not worth a block of their own.

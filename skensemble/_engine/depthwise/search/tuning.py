@@ -2,11 +2,12 @@
 
 # Elements (slots x rows) in a block: enough to hide the cost of a NumPy call, few enough for cache.
 BLOCK = 250_000
-# A block's calls cost as much as this many elements, so that much waste is worth one block less.
+# The NumPy calls of one more block take as long as searching this many elements.
 BLOCK_COST = 16_000
 # Counting beats sorting while a pair has at most this many cells (codes x words) for each row.
 CELLS_A_ROW = 0.5
-# With a smaller share of real cuts, listing them beats scoring the grid; by `Scorer.is_expensive`.
+# Where a smaller share of the rows is followed by a cut, listing the cuts beats scoring all rows.
+# The key is `Scorer.is_expensive`.
 GRID_SHARE = {False: 0.3, True: 0.75}
 # Screening cuts by rough scores pays from this many in a block, plus this many a node.
 SCREENED_FROM, SCREENED_A_NODE = 8000, 20
