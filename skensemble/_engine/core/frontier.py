@@ -5,11 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, first_of_each, gather, sizes_of, starts_of
+from skensemble._engine.core.segments import (
+    Array,
+    first_of_each,
+    gather,
+    ranges,
+    sizes_of,
+    starts_of,
+)
 
 ROW_BITS = 32
-# From this many rows on, a call for each node is cheaper than an index for each row.
-LARGE_NODE = 1024
 
 
 @dataclass(eq=False)
@@ -49,16 +54,10 @@ class Frontier(Nodes):
     bounds: Array | None = None  # (2, nodes): the values that monotonic constraints leave open
 
     def select(self, index: Array) -> "Selection":
-        sizes, firsts = gather(self.sizes, index), gather(self.starts, index)
-        starts = starts_of(sizes)
-        sources: Array | list[slice]
-        if len(index) * LARGE_NODE <= 4 * (starts[-1] + sizes[-1]):
-            sources = list(map(slice, firsts.tolist(), (firsts + sizes).tolist()))
-        else:
-            sources = (firsts - starts).repeat(sizes)
-            sources += np.arange(len(sources))
-        entries, tree = _pick(self.entries, sources), gather(self.tree, index)
-        return Selection(entries, sizes, starts, tree, self, index, sources)
+        sizes = gather(self.sizes, index)
+        sources = ranges(gather(self.starts, index), sizes)
+        entries, tree = gather(self.entries, sources), gather(self.tree, index)
+        return Selection(entries, sizes, starts_of(sizes), tree, self, index, sources)
 
 
 @dataclass(eq=False)
@@ -67,23 +66,17 @@ class Selection(Nodes):
 
     frontier: Frontier
     index: Array  # of the nodes in the frontier
-    sources: Array | list[slice]  # of their rows in the frontier
+    sources: Array  # of their rows in the frontier
 
     def pick(self, per_row: Array) -> Array:
         """Copy these nodes' part of an array whose last axis runs over the frontier's rows."""
-        return _pick(per_row, self.sources)
+        return gather(per_row, self.sources, -1)
 
     def at(self, places: Array) -> "Selection":
         """Return the rows at some places. Each stretch of one node's rows becomes a segment."""
         node = self.starts.searchsorted(places, side="right") - 1
-        sources = places + gather(gather(self.frontier.starts, self.index) - self.starts, node)
+        sources = gather(self.sources, places)
         starts = first_of_each(node)
         node, sizes = gather(node, starts), sizes_of(starts, len(places))
         entries, tree, index = gather(self.entries, places), self.tree[node], self.index[node]
         return Selection(entries, sizes, starts, tree, self.frontier, index, sources)
-
-
-def _pick(per_row: Array, sources: Array | list[slice]) -> Array:
-    if isinstance(sources, list):
-        return np.concatenate([per_row[..., part] for part in sources], axis=-1)
-    return gather(per_row, sources, -1)

@@ -28,12 +28,7 @@ from skensemble._engine.depthwise.best_first import Standings
 from skensemble._engine.depthwise.guide import Guide
 from skensemble._engine.depthwise.limits import gains_enough, has_room
 from skensemble._engine.depthwise.search import Search, Splits
-from skensemble._engine.encoding.columns import (
-    Columns,
-    DenseColumns,
-    RankedColumns,
-    encode,
-)
+from skensemble._engine.encoding.columns import Columns, DenseColumns, RankedColumns, encode
 
 # Rows in a batch: enough that the deep, thin layers of its trees still fill blocks.
 BATCH_ROWS = 1 << 19

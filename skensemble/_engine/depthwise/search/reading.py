@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from skensemble._engine.core.frontier import LARGE_NODE, Nodes, Selection
+from skensemble._engine.core.frontier import Nodes, Selection
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.depthwise.search.stored import SparseReader
 from skensemble._engine.encoding.columns import Columns, DenseColumns, RawColumns, SparseColumns
@@ -56,21 +56,8 @@ class _DenseReader:
 
 def read_table(table: Array, wanted: Array, nodes: Nodes) -> Array:
     """As `Reader.read`, from a (columns, rows) array."""
-    if len(nodes.entries) >= LARGE_NODE * wanted.shape[1]:
-        return _read_one_by_one(table, wanted, nodes)
     if wanted.shape[1] == 1:
         return gather(table, wanted * table.shape[1] + nodes.rows)
     index = nodes.spread(wanted * table.shape[1])
     index += nodes.rows
     return gather(table, index)
-
-
-def _read_one_by_one(codes: Array, wanted: Array, nodes: Nodes) -> Array:
-    """Gather straight from each column, which needs no index beyond the rows."""
-    found = np.empty((len(wanted), len(nodes.entries)), codes.dtype)
-    edges = [*nodes.starts.tolist()[: wanted.shape[1]], len(nodes.entries)]
-    for start, stop, columns in zip(edges, edges[1:], wanted.T.tolist(), strict=False):
-        rows = nodes.rows[start:stop]
-        for column, out in zip(columns, found[:, start:stop], strict=True):
-            codes[column].take(rows, None, out, "wrap")
-    return found

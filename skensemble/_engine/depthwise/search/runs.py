@@ -11,13 +11,7 @@ import numpy as np
 from skensemble._engine.core import missing
 from skensemble._engine.core.categories import FEW_LEVELS, cut_credit, level_order_keys, lists_left
 from skensemble._engine.core.draws import as_fraction, draw
-from skensemble._engine.core.segments import (
-    Array,
-    SegmentSorter,
-    flatnonzero,
-    gather,
-    owners,
-)
+from skensemble._engine.core.segments import Array, SegmentSorter, flatnonzero, gather, owners
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.categories import level_effects
 from skensemble._engine.depthwise.search.choice import Finalists
