@@ -41,6 +41,7 @@ def test_cuts_inside_bins_are_found(seed, monkeypatch):
         X[rng.random(X.shape) < 0.1] = np.nan
     weight = [None, rng.random(len(X)), rng.integers(0, 2, len(X))][seed % 3]
     rules = Rules(min_samples_leaf=10, **[{"max_depth": 4}, {"max_leaf_nodes": 9}][seed // 6])
+    rules = replace(rules, min_weight_fraction_leaf=0.02 * (seed % 4 > 1))
     learner = ExactLearner(X, np.zeros(4), rules)
     assert learner._shallow.sorted_bins is not None
     fresh = rng.normal(size=(200, 4)) * rng.choice([1, 1, 1, np.nan], (200, 4))

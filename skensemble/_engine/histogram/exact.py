@@ -5,7 +5,7 @@ siblings, is then several times faster than searching each depth anew.
 """
 
 from collections.abc import Sequence
-from math import isnan
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -127,6 +127,14 @@ class _ExactShard(Shard):
         return super()._sum(nodes)
 
 
+class _InnerCuts(NamedTuple):
+    node: Array
+    cell: Array
+    left: Array  # (fields, cuts) the sums on the left
+    last: Array  # the highest value on the left
+    gain: Array
+
+
 class _ExactGrower(Grower):
     def __init__(self, data: ShallowLearner, y: Array, weight: Array | None) -> None:
         rows: Rows = range(len(y)) if weight is None or weight.all() else flatnonzero(weight > 0)
@@ -148,7 +156,6 @@ class _ExactGrower(Grower):
         self.packing = own = finest_packing(gradient, hessian, data.sorted_bins is not None)
         least = data.rules.min_weight_fraction_leaf * total_weight * (1 - 1e-9)
         super().__init__(data.shards, data.rules, {0: own}, least, len(rows))
-        self._needs_seeds = True
         self._gain_unit = own.gain_unit
         self._least_gain = self.rules.min_impurity_decrease * total_weight * (1 - TIE)
 
@@ -156,44 +163,68 @@ class _ExactGrower(Grower):
         self, nodes: list[Node], histograms: Array, totals: Array, scores: Scores, limits: Limits
     ) -> list[Cut | None]:
         """Choose among the best cuts between bins and inside them, as exact trees do."""
-        best, node_score = scores.gains.max(axis=1), (totals[0] / totals[1] * totals[0])[:, 0]
-        inner: tuple[Array, ...] = ()
-        if (sorted_bins := self.data.sorted_bins) is not None:
-            opened = sorted_bins.promising(histograms, totals, best, self.packing)
-            if opened.any():
-                inner = self.data.shard.cuts_inside(opened, histograms, self.packing, nodes)
-                inner += (cut_gains(inner[2], gather(totals[:, :, 0], inner[0], 1), limits),)
-                np.maximum.at(best, inner[0], inner[4])
-        tolerance = histogram_tolerance(best, node_score)
-        least = np.maximum(best - tolerance, 1e-200)  # zero marks a cut that is not allowed
-        node, cell = np.divmod(flatnonzero(scores.gains >= least[:, None]), scores.gains.shape[1])
-        tied = node, cell, scores.left[:, node, cell], np.full(len(node), np.nan)
-        if inner:  # they come first, as each lies below the edge of its bin
-            kept = flatnonzero(inner[4] >= gather(least, inner[0]))
-            pairs = zip(inner, tied, strict=False)
-            tied = tuple(np.concatenate([gather(a, kept, -1), b], axis=-1) for a, b in pairs)
-        node, cell, left, last_left = tied
+        best = scores.gains.max(axis=1)
+        found = self._cuts_inside(nodes, histograms, totals, best, limits)
+        if found is not None:
+            np.maximum.at(best, found.node, found.gain)
+        gains = best.tolist()
+        tolerances = [
+            histogram_tolerance(gain, node.sums[0] / node.sums[1] * node.sums[0])
+            for gain, node in zip(gains, nodes, strict=True)
+        ]
+        # Zero marks a cut that is not allowed.
+        least = np.array([max(a - b, 1e-200) for a, b in zip(gains, tolerances, strict=True)])
+        # Each tied cut's node and cell, and its place among the inner cuts or -1.
+        places = flatnonzero(scores.gains >= least[:, None]).tolist()
+        tied = [(*divmod(place, scores.gains.shape[1]), -1) for place in places]
+        if found is not None:  # they come first, as each lies below the edge of its bin
+            places = flatnonzero(found.gain >= gather(least, found.node)).tolist()
+            tied[:0] = ((found.node.item(at), found.cell.item(at), at) for at in places)
         cuts: list[Cut | None] = [None] * len(nodes)
-        for at in self._winners(nodes, node, cell):
-            number, own, last = node.item(at), cell.item(at), last_left.item(at)
-            gain = best.item(number) * is_above_noise(best.item(number), tolerance.item(number))
+        for node, cell, at in self._winners(nodes, tied):
+            gain = gains[node] * is_above_noise(gains[node], tolerances[node])
             # A cut that gains nothing can still prepare the next.
-            if gain * self._gain_unit >= self._least_gain and (gain or self._varies(nodes[number])):
-                order = scores.order[number] if own >= self.layout.n_cuts else None
-                cuts[number] = Cut(
-                    gain, own, left[:, at].tolist(), order, None if isnan(last) else last
-                )
+            if gain * self._gain_unit < self._least_gain or not (gain or self._varies(nodes[node])):
+                continue
+            if found is not None and at >= 0:
+                cuts[node] = Cut(gain, cell, found.left[:, at].tolist(), None, found.last.item(at))
+            else:
+                order = scores.order[node] if cell >= self.layout.n_cuts else None
+                cuts[node] = Cut(gain, cell, scores.left[:, node, cell].tolist(), order)
         return cuts
 
-    def _winners(self, nodes: list[Node], node: Array, cell: Array) -> list[int]:
-        """Return which of some tied cuts win, given each one's place among `nodes`."""
-        if len(set(node.tolist())) == len(node):
-            return list(range(len(node)))
-        seeds, zeros = np.array([own.seed for own in nodes], np.uint64), np.zeros(len(nodes))
+    def _cuts_inside(
+        self, nodes: list[Node], histograms: Array, totals: Array, best: Array, limits: Limits
+    ) -> _InnerCuts | None:
+        """Score the cuts inside those bins that could match each node's `best` gain."""
+        if self.data.sorted_bins is None:
+            return None
+        opened = self.data.sorted_bins.promising(histograms, totals, best, self.packing)
+        if not len(opened):
+            return None
+        node, cell, left, last = self.data.shard.cuts_inside(
+            opened, histograms, self.packing, nodes
+        )
+        own = totals[:, 0] if len(nodes) == 1 else gather(totals[:, :, 0], node, 1)
+        return _InnerCuts(node, cell, left, last, cut_gains(left, own, limits))
+
+    def _winners(self, nodes: list[Node], tied: list[tuple[int, int, int]]) -> list[Any]:
+        """Return each node's winner among the tied cuts."""
+        first = {cut[0]: cut for cut in reversed(tied)}
+        feature = self.layout.feature.item
+        # Within one feature, the order of the cells is that of the rule.
+        if all(
+            cell >= first[n][1] and feature(cell) == feature(first[n][1]) for n, cell, _ in tied
+        ):
+            return list(first.values())
+        node, cell, _ = np.array(tied).T
         sides = self.layout.feature[cell], self.layout.missing_left[cell]
-        place = cell.argsort(kind="stable").argsort()
-        winners = break_ties(node, np.zeros(len(node)), *sides, place, zeros, seeds)
-        return list(winners[winners >= 0])
+        place, seeds = (
+            cell.argsort(kind="stable").argsort(),
+            self.seeds_of([(0, n.path) for n in nodes]),
+        )
+        winners = break_ties(node, np.zeros(len(node)), *sides, place, np.zeros(len(nodes)), seeds)
+        return [tied[at] for at in winners.tolist() if at >= 0]
 
     def _varies(self, node: Node) -> bool:
         return bool(np.ptp(of_rows(self.y, self.data.shard.rows(0, node.path))))

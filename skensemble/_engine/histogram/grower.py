@@ -53,7 +53,6 @@ class Grower:
         self.layout, self.cells = table.layout, table.cells
         self._least_rows = max(2 * rules.min_samples_leaf, rules.min_samples_split)
         self._draws_features = (rules.max_features or table.n_features) < table.n_features
-        self._needs_seeds = self._draws_features
         # In the units of each tree's words.
         self._l1 = {tree: rules.l1 / own.gradient_unit for tree, own in packings.items()}
         self._l2 = {tree: rules.l2 / own.hessian_unit for tree, own in packings.items()}
@@ -63,20 +62,25 @@ class Grower:
         self._direction = None
         if rules.monotonic is not None:
             self._direction = rules.monotonic[self.layout.feature].astype(np.float32)
+        self._seeds: dict[tuple[int, int], int] = {}  # by tree and path, once they are needed
         self._records: dict[int, Array] = {}  # what each root proves of the wide columns
 
     def grow(
         self, seeds: Sequence[int], pulls: Sequence[Magnitudes], least_gains: dict[int, float]
     ) -> list[GrowingTree]:
-        """Grow the trees. `seeds` and `pulls` are those of all trees of the round."""
-        roots = self._plant(seeds, pulls)
+        """Grow the trees. `seeds` and `pulls` are those of all trees of the round.
+
+        `least_gains` holds what each tree's splits needed in the last round, and is updated.
+        """
+        self._tree_seeds = seeds
+        roots = self._plant(pulls)
         max_splits = (self.rules.max_leaf_nodes or self.n_active) - 1
         units = [own.gain_unit or 1.0 for own in self.packings.values()]
         trees = [
             GrowingTree(root, max_splits, _LIKELY * least_gains.get(root.tree, np.inf) / unit)
             for root, unit in zip(roots, units, strict=True)
         ]
-        reach = _REACH * min(self.shards.latency / 16 + 1, 4)
+        reach = _REACH * min(1 + self.shards.latency / 16, 4)  # slow requests justify more risk
         most = ceil(_WAVE_CELLS * self.shards.latency / (len(trees) * self.layout.n_cells + 1))
         while due := [node for tree in trees for node in tree.advance(reach, most)]:
             self._divide(due)
@@ -87,7 +91,18 @@ class Grower:
     def may_split(self, node: Node) -> bool:
         return node.sums[2] >= self._least_rows and node.depth != self.rules.max_depth
 
-    def _plant(self, seeds: Sequence[int], pulls: Sequence[Magnitudes]) -> list[Node]:
+    def seeds_of(self, nodes: list[tuple[int, int]]) -> Array:
+        """Return the seeds of these trees' paths, which are those of the depthwise grower."""
+        known = self._seeds
+        if roots := [node for node in nodes if node[1] == 1 and node not in known]:
+            seeds = root_seeds([self._tree_seeds[tree] for tree, _ in roots])
+            known.update(zip(roots, seeds.tolist(), strict=True))
+        if parents := [(tree, path // 2) for tree, path in nodes if (tree, path) not in known]:
+            children = [(tree, 2 * path + side) for side in (0, 1) for tree, path in parents]
+            known.update(zip(children, child_seeds(self.seeds_of(parents)).tolist(), strict=True))
+        return np.array([known[node] for node in nodes], np.uint64)
+
+    def _plant(self, pulls: Sequence[Magnitudes]) -> list[Node]:
         roots = [Node(tree, 1, [0, 0, self.n_active], 0) for tree in self.packings]
         histograms, moments = self.shards.node_sums(Shard.plant, self.packings, pulls)
         if not (self.layout.n_cells and self.may_split(roots[0])):
@@ -100,8 +115,6 @@ class Grower:
                 root.moments = moments[number]
             if self.rules.interactions is not None:
                 root.groups = np.ones(len(self.rules.interactions), bool)
-            if self._needs_seeds:
-                root.seed = root_seeds([seeds[root.tree]]).item()
         self._search(roots, histograms)
         return roots
 
@@ -117,11 +130,6 @@ class Grower:
                 split.summed = small.path
                 families.append((node, small, large))
         sums = self.shards.node_sums(Shard.split, splits)
-        if self._needs_seeds and families:
-            seeds = child_seeds(np.array([own[0].seed for own in families], np.uint64)).tolist()
-            for number, (_, *children) in enumerate(families):
-                for child in children:
-                    child.seed = seeds[number + child.path % 2 * len(families)]
         at_once = ceil(_SEARCHED_AT_ONCE / 2 / self.layout.n_cells)
         for first in range(0, len(families), at_once):
             self._search_children(families[first : first + at_once], sums, first)
@@ -148,25 +156,25 @@ class Grower:
                 small.moments, large.moments = own, parent.moments - own
         self._search([*larges, *(smalls[at] for at in searched)], histograms)
 
-    def _search(self, nodes: list[Node], histograms: Array) -> None:
+    def _search(self, nodes: list[Node], histograms: Array, with_doubt: bool = False) -> None:
         """Give each node its best cut and its histogram, if it has a cut worth making."""
+        layout, wide = self.layout, self.table.wide
         totals = np.array([node.sums for node in nodes], histograms.dtype).T[:, :, None]
-        wide, limits = self.table.wide, self._limits(nodes, histograms.dtype)
-        scores = None
-        if not wide.n_cells or (nodes[0].depth and wide.n_cells <= _QUICK_CELLS):
-            scores = score_cuts(self.layout, histograms, totals, None, limits)
-        # Doubt only lowers gains, so it matters only if a wide column wins without it.
-        if scores is None or (wide.n_cells and self._is_led_by_wide(scores)):
-            trust = self._trust(nodes, histograms, totals)
-            scores = score_cuts(self.layout, histograms, totals, trust, limits)
+        with_doubt |= wide.n_cells > (_QUICK_CELLS if nodes[0].depth else 0)
+        trust = self._trust(nodes, histograms, totals) if with_doubt else None
+        limits = self._limits(nodes, histograms.dtype)
+        scores = score_cuts(layout, histograms, totals, trust, limits)
+        doubted = []
         for at, cut in enumerate(self._choose(nodes, histograms, totals, scores, limits)):
-            if cut is not None:
+            if cut is None:
+                continue
+            # Doubt only lowers gains, so it matters only where a wide column wins without it.
+            if not with_doubt and cut.cell >= layout.n_cells - wide.n_cells:
+                doubted.append(at)
+            else:
                 nodes[at].set_cut(cut, histograms[:, at : at + 1])
-
-    def _is_led_by_wide(self, scores: Scores) -> bool:
-        return bool(
-            scores.gains.argmax(axis=1).max() >= self.layout.n_cells - self.table.wide.n_cells
-        )
+        if doubted:
+            self._search([nodes[at] for at in doubted], histograms.take(doubted, 1), True)
 
     def _choose(
         self, nodes: list[Node], histograms: Array, totals: Array, scores: Scores, limits: Limits
@@ -197,8 +205,10 @@ class Grower:
             limits.l2 = np.array([[self._l2[node.tree]] for node in nodes])
         if self._limits_hessian:
             most = 2**31 - 1 if dtype == np.int32 else 2**62
-            least = [[ceil(min(self._min_hessian[node.tree], most))] for node in nodes]
-            limits.min_hessian = np.array(least, dtype)
+            least = {tree: ceil(min(own, most)) for tree, own in self._min_hessian.items()}
+            limits.min_hessian = least[nodes[0].tree]
+            if len(least) > 1:
+                limits.min_hessian = np.array([[least[node.tree]] for node in nodes], dtype)
         if rules.monotonic is not None and any(node.bounds != UNBOUNDED for node in nodes):
             limits.bounds = np.array([node.bounds for node in nodes]).T[:, :, None]
         if rules.interactions is not None or self._draws_features:
@@ -213,7 +223,7 @@ class Grower:
         if rules.interactions is not None:
             is_allowed = np.array([node.groups for node in nodes]) @ rules.interactions
         if rules.max_features and self._draws_features:
-            seeds = np.array([[node.seed] for node in nodes], np.uint64)
+            seeds = self.seeds_of([(node.tree, node.path) for node in nodes])[:, None]
             keys = (draw(seeds, np.arange(n_features)) | 1) * is_allowed
             n_drawn = -(-is_allowed.sum(axis=1) * rules.max_features // n_features)
             is_allowed &= keys >= np.sort(keys)[np.arange(len(nodes)), -n_drawn][:, None]

@@ -41,7 +41,7 @@ class SortedBins:
         self._is_first[layout.starts], self._firsts = True, layout.starts
 
     def promising(self, histograms: Array, totals: Array, gain: Array, packing: Packing) -> Array:
-        """Return the (nodes, cells) inside which a cut could gain its node's `gain`."""
+        """Return the flat places of the (nodes, cells) inside which a cut could reach `gain`."""
         g, h, count, magnitude = histograms[:, :, : len(self._size)]
         drift = h * (totals[0] / totals[1])
         excess, balance = g - drift, totals[1] - h
@@ -61,7 +61,7 @@ class SortedBins:
         # A column's first bin has no balance before it, and so no bound.
         could_win[:, self._firsts] = count[:, self._firsts] > 1
         could_win &= self._is_open
-        return could_win
+        return flatnonzero(could_win)
 
     def cuts_inside(
         self,
@@ -73,7 +73,7 @@ class SortedBins:
         label_of_node: Array,
     ) -> tuple[Array, Array, Array, Array]:
         """Return the node, cell, left sums and last value of each cut inside the `opened` bins."""
-        node, cell = np.divmod(flatnonzero(opened), opened.shape[1])
+        node, cell = np.divmod(opened, len(self._size))
         size = gather(self._size, cell)
         row = gather(self._rows, ranges(gather(self._start, cell), size))
         members = flatnonzero(gather(label_of_row, row) == gather(label_of_node, node).repeat(size))

@@ -29,7 +29,7 @@ _COARSE_FROM_ROWS = 4096  # with fewer, the rows cost too little to be worth pac
 # Beside a penalty of more times the sum of the hessians, coarse gains would overflow float32.
 _LARGEST_COARSE_L2 = 1e5
 # Trees grow side by side up to this many rows and cells in all, which keeps them in cache.
-_ROWS_AT_ONCE, _CELLS_AT_ONCE = 1 << 18, 1 << 15
+_TREE_ROWS, _TREE_CELLS = 1 << 18, 1 << 15
 # A thread needs this many rows and values, or it spends its time waiting for the GIL.
 _ROWS_A_THREAD, _VALUES_A_THREAD = 1 << 15, 1 << 19
 
@@ -101,7 +101,7 @@ class ShardLearner:
     def _groups(self, packings: list[Packing]) -> list[dict[int, Packing]]:
         """Return the trees that grow side by side."""
         n_rows, n_cells = self.table.n_rows, self.table.layout.n_cells + 1
-        fitting = min(_ROWS_AT_ONCE / n_rows, _CELLS_AT_ONCE / n_cells) * self.shards.latency
+        fitting = min(_TREE_ROWS / n_rows, _TREE_CELLS / n_cells) * self.shards.latency
         by_format: dict[WordFormat, list[tuple[int, Packing]]] = {}
         for tree, packing in enumerate(packings):
             by_format.setdefault(packing.format, []).append((tree, packing))

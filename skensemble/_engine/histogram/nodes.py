@@ -26,7 +26,6 @@ class Node:
     histogram: Array  # (fields, 1, cells), until the node is divided
     moments: Array  # of its levels, likewise, if there are wide categories
     groups: Array  # the interaction groups that the path has kept to, if there are any
-    seed: int  # of its random draws, if there are any
     cut: Cut
     # A node is made too often to set these each time.
     priority = 0.0  # negative if it has a cut worth making, and the lower the better
@@ -58,8 +57,8 @@ class GrowingTree:
     def advance(self, reach: float, most: int) -> list[tuple[Node, bool]]:
         """Take the splits whose turn has come. Return up to `most` nodes to divide next.
 
-        They are those due within a share `reach` of the remaining splits, as far as is known.
-        Each comes with whether its children could still be split.
+        They are those due within a share `reach` of the remaining splits, as far as is known,
+        and those that gain `likely_gain`. Each comes with whether its children could be split.
         """
         waiting, nodes = self._waiting, self.nodes
         while waiting and self._splits_left and (children := waiting[0][2].children):
