@@ -4,9 +4,9 @@ import numpy as np
 
 from skensemble._engine.core.segments import Array
 from skensemble._engine.core.task import Rules
+from skensemble._engine.core.ties import TIE
 from skensemble._engine.depthwise.best_first import best_first_order
 from skensemble._engine.depthwise.prune import survivors
-from skensemble._engine.depthwise.search.choice import TIE
 
 
 def has_room(rules: Rules, n_samples: Array, depth: int | Array) -> Array:

@@ -8,9 +8,10 @@ import numpy as np
 from skensemble._engine.core.frontier import Frontier, Selection
 from skensemble._engine.core.segments import Array, chunks, flatnonzero, gather, zero_unless
 from skensemble._engine.core.task import Rules
+from skensemble._engine.core.ties import TIE
 from skensemble._engine.criteria import Measures, Scorer
 from skensemble._engine.depthwise.search import tuning
-from skensemble._engine.depthwise.search.choice import TIE, Shortlist
+from skensemble._engine.depthwise.search.choice import Shortlist
 from skensemble._engine.depthwise.search.cuts import Cuts
 from skensemble._engine.depthwise.search.run_table import Runs
 from skensemble._engine.encoding.columns import Columns

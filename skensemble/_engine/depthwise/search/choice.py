@@ -6,7 +6,6 @@ from operator import attrgetter
 import numpy as np
 
 from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges
-from skensemble._engine.core.ties import TIE as TIE
 from skensemble._engine.core.ties import break_ties
 
 NO_LEVELS = np.zeros(0, np.int32)

@@ -7,11 +7,12 @@ import numpy as np
 from skensemble._engine.core.frontier import Frontier
 from skensemble._engine.core.segments import Array, chunks, gather
 from skensemble._engine.core.task import Rules
+from skensemble._engine.core.ties import TIE
 from skensemble._engine.criteria import Criterion, Measures
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block, Context
 from skensemble._engine.depthwise.search.categories import LevelJudge
-from skensemble._engine.depthwise.search.choice import TIE, Finalists, Splits, choose
+from skensemble._engine.depthwise.search.choice import Finalists, Splits, choose
 from skensemble._engine.depthwise.search.features import Features
 from skensemble._engine.depthwise.search.grouping import group_nodes, search_costs
 from skensemble._engine.depthwise.search.reading import reader_of
