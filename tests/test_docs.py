@@ -6,6 +6,7 @@ import re
 import runpy
 import textwrap
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,15 @@ def test_docstring_examples_give_what_they_show(source):
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     with skipping_without_optional_packages():
         assert doctest.testmod(importlib.import_module(name), optionflags=flags).failed == 0
+
+
+def test_the_architecture_names_files_and_functions_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    sources = [*ROOT.glob("skensemble/**/*.py"), *ROOT.glob("tests/**/*.py")]
+    for name in re.findall(r"`([\w/]+\.py)`", text):
+        assert any(path.as_posix().endswith(f"/{name}") for path in sources), name
+    steps = re.findall(r"^\| \d+ \| `(.+?)` \| `(.+?)` \|", text, re.MULTILINE)
+    assert steps
+    for path, name in steps:
+        module = importlib.import_module("skensemble." + path[:-3].replace("/", "."))
+        assert callable(attrgetter(name)(module))
