@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._engine.core import missing
 from skensemble._engine.core.monotonic import UNBOUNDED
 from skensemble._engine.core.segments import Array
 from skensemble._engine.core.ties import rounded
@@ -134,10 +135,9 @@ class GrowingTree:
         threshold, missing_left = np.full(n_nodes, np.inf), np.zeros(n_nodes, bool)
         step[parents], feature[parents] = np.arange(1, n_nodes, 2) - parents, layout.feature[cell]
         threshold[parents] = layout.edge[cell] if thresholds is None else thresholds
-        # Where training saw no missing value, one would follow the larger child.
         has_missing = cells.has_missing[layout.column[cell]] & has_missing
-        is_larger = count[1::2] > count[2::2]
-        missing_left[parents] = np.where(has_missing, layout.missing_left[cell], is_larger)
+        sizes = count[1::2], count[2::2]
+        missing_left[parents] = missing.goes_left(layout.missing_left[cell], has_missing, *sizes)
         level_node = level = _NO_LEVELS
         in_order = ((place, self.nodes[place].levels) for place in sorted(self.parents))
         if listed := {place: levels for place, levels in in_order if levels is not None}:
