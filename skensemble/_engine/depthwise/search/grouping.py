@@ -31,7 +31,7 @@ def group_nodes(
     a_node = 0
     if (flags := encoded.flags) is not None and measures.criterion.is_additive:
         # Flags cost a node something for each slot, but its rows only for each word.
-        as_many = tuning.FLAG_SLOTS + flags.bits.shape[1] // 2 + round(n_slots * (1 - flags.share))
+        as_many = (flags.bits.shape[1] + 1) // 2 + round(n_slots * (1 - flags.share))
         a_node, n_slots = n_slots, min(n_slots, as_many)
     costs = search_costs(encoded, measures.criterion, sizes, n_slots) + a_node
     work = int(costs.sum())

@@ -15,5 +15,3 @@ SCREENED_FROM, SCREENED_A_NODE = 8000, 20
 PADDED_BELOW = 48
 # Padding them instead has a cost by the row, which takes this many slots to repay.
 PADDED_SLOTS = 8
-# Searching all of a node's flags costs about as much as this many other columns.
-FLAG_SLOTS = 2
