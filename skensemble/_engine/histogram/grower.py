@@ -32,8 +32,10 @@ from skensemble._engine.histogram.words import Magnitudes, Packing
 _QUICK_CELLS = 100
 # The cells of the nodes that are searched in the same calls, and of those in a local wave.
 _SEARCHED_AT_ONCE, _WAVE_CELLS = 1 << 15, 1 << 17
+# Copying a node of more cells into a batch costs more than calls of its own.
+_COPIED_CELLS = 1 << 14
 # A leaf is divided ahead of its turn if that is due within this share of the remaining splits, or
-# if it gains this share of what the last round's splits needed. About 5% are divided in vain.
+# if it gains this share of what the last round's splits needed. About a tenth are divided in vain.
 _REACH, _LIKELY = 0.15, 0.9
 
 
@@ -142,19 +144,23 @@ class Grower:
         """Search the children of some nodes, whose smaller ones have the sums from `first` on."""
         parents, smalls, larges = zip(*families, strict=True)
         of_small = sums.histograms[:, first : first + len(families)]
-        searched = [at for at, small in enumerate(smalls) if small.sums[2] >= self._least_rows]
-        parts = [parent.histogram for parent in parents]
-        if len(searched) == len(smalls):
-            parts.append(of_small)
-        else:
-            parts += [of_small[:, at : at + 1] for at in searched]
-        histograms = np.concatenate(parts, axis=1)
-        of_large = histograms[:, : len(larges)]
-        of_large -= of_small
         if sums.moments is not None:
             for (parent, small, large), own in zip(families, sums.moments[first:], strict=False):
                 small.moments, large.moments = own, parent.moments - own
-        self._search([*larges, *(smalls[at] for at in searched)], histograms)
+        nodes, parts = list(larges), [parent.histogram for parent in parents]
+        for at, small in enumerate(smalls):
+            if small.sums[2] >= self._least_rows:
+                nodes.append(small)
+                parts.append(of_small[:, at : at + 1])
+        if self.layout.n_cells > _COPIED_CELLS:
+            for at, parent in enumerate(parents):
+                parent.histogram -= of_small[:, at : at + 1]
+            for node, histogram in zip(nodes, parts, strict=True):
+                self._search([node], histogram)
+        else:
+            histograms = np.concatenate(parts, axis=1)
+            histograms[:, : len(larges)] -= of_small
+            self._search(nodes, histograms)
 
     def _search(self, nodes: list[Node], histograms: Array, with_doubt: bool = False) -> None:
         """Give each node its best cut and its histogram, if it has a cut worth making."""

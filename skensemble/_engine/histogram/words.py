@@ -42,15 +42,8 @@ class WordFormat(NamedTuple):
         sums = list(sums)
         unpacked = np.empty((len(self.fields), *sums[0].shape), self.dtype) if out is None else out
         for number, (word, shift, bits) in enumerate(self.fields):
-            if number == 2 and self.fields[1] == self.fields[2]:
-                unpacked[2] = unpacked[1]
-            elif self.dtype is np.int32 and bits:  # masking after narrowing is half the work
-                own = unpacked[number]
-                own[...] = sums[word] >> shift if shift else sums[word]
-                own &= (1 << bits) - 1
-            else:
-                field = sums[word] >> shift if shift else sums[word]
-                unpacked[number] = field & ((1 << bits) - 1) if bits else field
+            field = sums[word] >> shift if shift else sums[word]
+            unpacked[number] = field & ((1 << bits) - 1) if bits else field
         return unpacked
 
 

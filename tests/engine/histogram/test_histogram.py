@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from skensemble._engine import HistogramLearner, Rules
+from skensemble._engine.histogram import grower as waves
 from skensemble._engine.histogram import learner
 from tests.engine import oracle
 from tests.engine.problems import assert_same_tree
@@ -150,3 +151,20 @@ def test_frequent_values_leave_the_other_bins_to_the_tail(weight_of_first):
     weight = np.concatenate([[weight_of_first], np.ones(len(x) - 1)])
     edges = HistogramLearner(x[:, None], np.zeros(1), Rules(), 16, weight).table.cells.edge
     np.testing.assert_array_equal(edges, [0.5, 1.5, 2.5, 6.5, *np.arange(19.5, 120, 10), np.inf])
+
+
+@pytest.mark.parametrize("setting", [("_COPIED_CELLS", 0), ("_WAVE_CELLS", 1), ("_REACH", 1)])
+def test_the_size_of_a_wave_changes_no_tree(setting, monkeypatch):
+    X, gradient, hessian, weight = make_round(4, 600)
+    X[:, 3] = np.arange(600) % 25
+    gradient += X[:, 3] % 3
+
+    def grown():
+        own = HistogramLearner(X, np.array([5, 0, 0, 25]), Rules(max_leaf_nodes=20), 255, weight)
+        return [fit.tree for fit in own.grow(gradient, hessian, weight, [0, 1])]
+
+    usual = grown()
+    monkeypatch.setattr(waves, *setting)
+    for one, other in zip(usual, grown(), strict=True):
+        assert one.n_leaves == 20
+        assert_same_tree(one, other)
