@@ -111,7 +111,7 @@ def _level_codes(graph: Graph, schema: Schema, j: int, levels: np.ndarray, colum
         keys = to_seconds(levels) if is_time else levels.astype(np.float64)
         if len(np.unique(keys)) < len(keys):
             raise Refusal(f"{column_title(schema, j)} has levels that are equal as doubles")
-        table = {
+        table: dict[str, Any] = {
             "keys_tensor": np.append(keys, np.nan),
             "values_tensor": np.append(np.arange(len(keys)), np.nan),
             "default_tensor": np.array([unseen], np.float64),

@@ -157,7 +157,7 @@ class Fold:
 
     def _after_failure(self, group: Group, error: str) -> Results:
         """Try the candidates of a group one by one, or record the failure of the only one."""
-        problem, results = self._problem, {}
+        problem, results = self._problem, dict[int, Any]()
         if len(group.differences) == 1:
             scores = dict.fromkeys(("test_scores", *self._scored), problem.error_score)
             return dict.fromkeys(group.differences, _record(0.0) | scores | {"fit_error": error})

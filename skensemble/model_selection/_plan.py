@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral, Number
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
@@ -115,7 +115,7 @@ class _Family:
             for name, full in self.names.items()
         }
         is_valid = all(
-            isinstance(value, Number | None) and self._accepts(name, type(value), value)
+            isinstance(value, Number | None) and self._accepts(name, cast(Any, type(value)), value)
             for name, value in values.items()
         )
         return values if is_valid else None
@@ -141,7 +141,7 @@ def plan(estimator: Any, candidates: list[Params], n_rows: int, may_cut: bool) -
         for indices, fit in _packed(cuts, n_rows):
             params = candidates[indices[0]] | {family.names[n]: v for n, v in fit.items()}
             differences = {i: {n: v for n, v in cuts[i].items() if v != fit[n]} for i in indices}
-            steps = family.later and [f"{names}{_key(params, names)}" for names in family.later]
+            steps: Any = family.later and [f"{each}{_key(params, each)}" for each in family.later]
             lineage = family.leaf and _key(params, [family.leaf, *family.names.values()])
             order = steps or [], lineage, resolve_rows(family.min_samples_leaf, n_rows)
             groups.append((order, Group(params, differences, steps, lineage)))

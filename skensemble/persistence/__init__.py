@@ -26,9 +26,9 @@ class _FileEncoder(Encoder):
         return {k: v for k, v in super().state_of(instance).items() if "_callback" not in k}
 
     def value(self, value: Any) -> Any:
-        family = value.dist if isinstance(value, stats.distributions.rv_frozen) else None
-        if family is not None and type(family) is type(getattr(stats, family.name, None)):
-            return {"distribution": self.value([family.name, value.args, value.kwds])}
+        is_frozen = isinstance(value, stats.distributions.rv_frozen)
+        if is_frozen and type(value.dist) is type(getattr(stats, value.dist.name, None)):
+            return {"distribution": self.value([value.dist.name, value.args, value.kwds])}
         is_series = hasattr(type(value), "to_numpy") and len(getattr(value, "shape", ())) == 1
         return super().value(value.to_numpy() if is_series else value)
 

@@ -435,7 +435,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     [2.0, 15.0]
     """
 
-    __post_init__ = replace_deprecated_criterion
+    __post_init__ = replace_deprecated_criterion  # type: ignore[misc]
     _compute_partial_dependence_recursion = partial_dependence_hook
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:

@@ -113,7 +113,10 @@ class _ExactShard(Shard):
             if split.missing_bin >= 0:
                 is_left |= np.isnan(values)
             left, right = flatnonzero(is_left), flatnonzero(~is_left)
-        gap = np.fmax.reduce(gather(values, left)), np.fmin.reduce(gather(values, right))
+        gap: tuple[Any, Any] = (
+            np.fmax.reduce(gather(values, left)),
+            np.fmin.reduce(gather(values, right)),
+        )
         has_missing = bool(self.bins.cells.has_missing[split.column] and np.isnan(values.min()))
         self.gaps[split.path] = *gap, has_missing
         return left, right
@@ -176,7 +179,7 @@ class _ExactGrower(Grower):
         least = np.array([max(a - b, 1e-200) for a, b in zip(gains, tolerances, strict=True)])
         # Each tied cut's node and cell, and its place among the inner cuts or -1.
         places = flatnonzero(scores.gains >= least[:, None]).tolist()
-        tied = [(*divmod(place, scores.gains.shape[1]), -1) for place in places]
+        tied: list[Any] = [(*divmod(place, scores.gains.shape[1]), -1) for place in places]
         if found is not None:  # they come first, as each lies below the edge of its bin
             places = flatnonzero(found.gain >= gather(least, found.node)).tolist()
             tied[:0] = ((found.node.item(at), found.cell.item(at), at) for at in places)

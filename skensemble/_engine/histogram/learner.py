@@ -1,6 +1,7 @@
 """Grow the trees of one round of histogram boosting after another, on data that is binned once."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class ShardLearner:
         if table.is_weighted and table.wide.n_cells:
             pulls, rest = rest[:n_trees], rest[n_trees:]
         packings = []
-        for g, h in zip(gradients, hessians or [None] * n_trees, strict=True):
+        for g, h in zip_longest(gradients, hessians):
             is_mild = rules.l2 <= _LARGEST_COARSE_L2 * (table.n_rows if h is None else h.total)
             packings.append(tightest_packing(g, h, table.n_rows, self._may_be_coarse and is_mild))
         # The least hessian keeps fitted rows from getting leaves. It is lifted if small hessians

@@ -188,8 +188,8 @@ class Shard:
         n_series = len(self._derivatives) + self.table.is_weighted
         values = np.empty((n_series, len(leaves), self.bins.n_rows))
         for number, tree in enumerate(leaves):
-            series: list[Any] = [each[tree] for each in self._derivatives]
-            for out, own in zip(values[:, number], [*series, self._weight], strict=False):
+            series: list[Any] = [*(each[tree] for each in self._derivatives), self._weight]
+            for out, own in zip(values[:, number], series, strict=False):
                 own.astype(np.float64, copy=False).take(self._leaves[tree][0], None, out, "wrap")
         self._trees_left -= len(leaves)
         if not self._trees_left:

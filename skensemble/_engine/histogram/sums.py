@@ -81,7 +81,7 @@ class Summer:
         cells, edges = self._bins.entries(rows, shape[1])
         ends = list(accumulate((len(rows) for _, rows in nodes), initial=0))
         if n_nodes > 1:
-            entries = gather(edges, ends)
+            entries = edges.take(ends)
             cells += self._first_cells[:n_nodes].repeat(entries[1:] - entries[:-1])
         if len(self._ones) < len(cells):
             self._ones = np.ones(2 * len(cells), np.int64)

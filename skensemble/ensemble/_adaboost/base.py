@@ -136,7 +136,7 @@ class BaseAdaBoost(RoutingNotSupportedMixin, BaseEnsemble, metaclass=ABCMeta):
                     break
                 if not _reweigh(weight, verdict.row_factors, index):
                     break
-        vars(self).update(attributes())
+        self.__dict__.update(attributes())
         return self
 
     def _read_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, np.ndarray, np.ndarray]:

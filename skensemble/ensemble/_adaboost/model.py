@@ -51,7 +51,7 @@ class WeightedModel(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WeightedMembers(WeightedModel, ForeignEnsemble):
+class WeightedMembers(WeightedModel, ForeignEnsemble):  # type: ignore[misc]
     """AdaBoost over any estimator."""
 
     _per_member = (*ForeignEnsemble._per_member, "weights")

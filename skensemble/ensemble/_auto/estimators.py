@@ -68,9 +68,10 @@ class BaseAutoEnsemble(TreeEstimator, CallbackSupportMixin):
         with Progress(self, len(fitters), "member") as progress:
             for name, fit in fitters.items():
                 progress.begin()
-                if progress.advance(state=lineup.attributes, **{name: lineup.add(name, fit)}):
+                shown: dict[str, Any] = {name: lineup.add(name, fit)}
+                if progress.advance(state=lineup.attributes, **shown):
                     break
-        vars(self).update(lineup.attributes())
+        self.__dict__.update(lineup.attributes())
         return self
 
     def _check_estimators(self) -> None:

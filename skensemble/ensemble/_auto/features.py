@@ -40,7 +40,7 @@ class Basis:
         n_filled = np.asarray((matrix != 0).sum(axis=0)).ravel()
         columns = np.sort(np.argsort(-n_filled, kind="stable")[:_MOST_FEATURES])
         n_pieces = min(n_pieces, _MOST_FEATURES // len(columns) - 1)
-        found = [
+        found: list[Any] = [
             (column, *feature)
             for column, values in zip(columns, _dense_columns(matrix, columns).T, strict=True)
             for feature in _features_of(values, n_levels[column] > 0, n_pieces)
@@ -59,11 +59,13 @@ class Basis:
         return features
 
 
-def _features_of(values: Array, is_categorical: bool, n_pieces: int) -> list[tuple[float, ...]]:
+def _features_of(values: Array, is_categorical: bool, n_pieces: int) -> list[Any]:
     """Return the low end, width, scale and number of rows of each feature of a column."""
     present = values[~np.isnan(values)]
     n_gaps = len(values) - len(present)
-    features = [(np.nan, 0.0, 1.0, n_gaps)] if _FEWEST_ROWS <= n_gaps < len(values) else []
+    features: list[Any] = (
+        [(np.nan, 0.0, 1.0, n_gaps)] if _FEWEST_ROWS <= n_gaps < len(values) else []
+    )
     levels, counts = np.unique(present, return_counts=True)
     if len(levels) < 2:
         return features

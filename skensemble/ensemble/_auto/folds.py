@@ -21,7 +21,7 @@ def shared_folds(cv: Any, data: Data, weight: Array, seed: int) -> list[Fold]:
     elif cv is None and n_rows > _MANY_ROWS:
         folds = dealt_folds(data.y, weight, 10, seed)[:2]
     else:
-        folds = dealt_folds(data.y, weight, cv or _N_FOLDS, seed)
+        folds = dealt_folds(data.y, weight, int(cv or _N_FOLDS), seed)
     folds = [(train[weight[train] > 0], test[weight[test] > 0]) for train, test in folds]
     if not (folds := [(train, test) for train, test in folds if len(train) and len(test)]):
         raise ValueError(

@@ -138,15 +138,15 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
                 grown = self._fit_clones(
                     data, y, bags, features, params, progress.watcher(describe)
                 )
-        vars(self).update(describe(grown))
+        self.__dict__.update(describe(grown))
         if self.oob_score:
-            vars(self).update(out_of_bag_attributes(self, X, data, y))
+            self.__dict__.update(out_of_bag_attributes(self, X, data, y))
         return self
 
     def _base_estimator(self) -> Any:
         return self._default_estimator() if self.estimator is None else self.estimator
 
-    def _member_classes(self) -> list[np.ndarray] | None:
+    def _member_classes(self) -> list[Any] | None:
         return [np.arange(self.n_classes_)] if is_classifier(self) else None
 
     def _template(self) -> Any:
@@ -217,7 +217,7 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
     def _as_foreign(self, kept: Any) -> ForeignEnsemble | None:
         """Let the trees that a warm start keeps read their input themselves, as the clones will."""
         for name in ("schema_", "is_categorical_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if isinstance(kept, TreeEnsemble):
             (labels,) = self._member_classes() or [None]
             self.model_ = kept = ForeignEnsemble(

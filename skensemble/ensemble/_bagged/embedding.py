@@ -210,7 +210,7 @@ class RandomTreesEmbedding(TransformerMixin, MultiOutputMixin, BaseEnsemble):
         with Progress(self, len(seeds), "member") as progress:
             watcher = progress.watcher(describe)
             grown = grow_forest(matrix, self.schema_, plan, n_jobs=self.n_jobs, watcher=watcher)
-        vars(self).update(describe(grown))
+        self.__dict__.update(describe(grown))
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:

@@ -127,13 +127,13 @@ class BaseForest(MultiOutputMixin, BaseEnsemble, metaclass=ABCMeta):
                 n_jobs=self.n_jobs,
                 watcher=progress.watcher(describe),
             )
-        vars(self).update(describe(grown))
+        self.__dict__.update(describe(grown))
         if self.oob_score:
             self._set_oob_score_and_attributes(X, matrix, y)
         return self
 
     def _set_oob_score_and_attributes(self, X: Any, matrix: Matrix, y: np.ndarray) -> None:
-        vars(self).update(out_of_bag_attributes(self, X, matrix, y))
+        self.__dict__.update(out_of_bag_attributes(self, X, matrix, y))
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
         return read_target(self, y, n_rows, multi_output=has_several_outputs(y))
@@ -322,7 +322,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 class ForestRegressor(RegressorMixin, BaseForest):
     """A forest of regression trees."""
 
-    __post_init__ = replace_deprecated_criterion
+    __post_init__ = replace_deprecated_criterion  # type: ignore[misc]
     _compute_partial_dependence_recursion = partial_dependence_hook
 
     def predict(self, X: Any) -> np.ndarray:

@@ -237,7 +237,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
             with Progress(self, len(seeds), "member") as progress:
                 watcher, n_jobs = progress.watcher(describe), self.n_jobs
                 grown = grow_forest(matrix, schema, plan, features, n_jobs=n_jobs, watcher=watcher)
-        vars(self).update(describe(grown))
+        self.__dict__.update(describe(grown))
         return self
 
     def _plan(self, n_rows: int, weight: np.ndarray | None, seeds: list[int]) -> ForestPlan:

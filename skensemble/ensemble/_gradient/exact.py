@@ -30,7 +30,7 @@ from skensemble.ensemble._gradient.exact_base import BaseGradientBoosting
 @passes_for_stock
 @parameters(
     loss=[one_of("log_loss", "exponential")],
-    init=[one_of("zero"), None, HasMethods(["fit", "predict_proba"])],
+    init=[one_of("zero"), None, HasMethods(["fit", "predict_proba"])],  # type: ignore[literal-required]
 )
 class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
     """Gradient-boosted trees for classification, with exact splits.
@@ -270,7 +270,7 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
 @passes_for_stock
 @parameters(
     loss=[one_of("squared_error", "absolute_error", "huber", "quantile")],
-    init=[one_of("zero"), None, HasMethods(["fit", "predict"])],
+    init=[one_of("zero"), None, HasMethods(["fit", "predict"])],  # type: ignore[literal-required]
     alpha=[fraction("neither")],
 )
 class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):

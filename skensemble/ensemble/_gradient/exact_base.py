@@ -43,7 +43,7 @@ Monitor = Callable[[int, Any, dict[str, Any]], bool]
     loss=[str],
     learning_rate=[NON_NEGATIVE],
     criterion=[one_of("squared_error"), Hidden(one_of("deprecated", "friedman_mse"))],
-    init=[None],
+    init=[None],  # type: ignore[literal-required]
     validation_fraction=[fraction("neither")],
     n_iter_no_change=[integer(1), None],
     tol=[one_of("auto"), NON_NEGATIVE],
@@ -152,7 +152,7 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
             return self._attributes_of(booster.model()) | record.attributes()
 
         def monitored(index: int) -> bool:
-            vars(self).update(attributes())
+            self.__dict__.update(attributes())
             return bool(monitor and monitor(index, self, {"i": index, "X": X, **_state(booster)}))
 
         with Progress(self, self.n_estimators - model.n_rounds, "round", logs=True) as progress:
@@ -160,7 +160,7 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
             model = boost(booster, self.n_estimators, record, progress, attributes, watch)
         last = record.attributes(self.keep_best)
         model = model.first(last["best_iteration_"]) if self.keep_best else model
-        vars(self).update(self._attributes_of(model) | last)
+        self.__dict__.update(self._attributes_of(model) | last)
         return self
 
     def _check_target(self, loss: Loss, y: np.ndarray) -> None:

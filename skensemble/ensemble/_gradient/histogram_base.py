@@ -204,7 +204,7 @@ class BaseHistGradientBoosting(BaseBoosting):
 
         with Progress(self, self.max_iter - model.n_rounds, "round") as progress:
             boost(booster, self.max_iter, record, progress, record.attributes)
-        vars(self).update(record.attributes(self.keep_best))
+        self.__dict__.update(record.attributes(self.keep_best))
         if validation is not None and isinstance(model.loss, Quantiles):
             if X_val is None:
                 X_val, offset_val = take(X, held), None if offset is None else offset[held]
