@@ -1,7 +1,7 @@
 """Bounded numeric features for the smooth members, so that no input can make them extrapolate."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
