@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import multiprocessing
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -154,6 +155,7 @@ def chart(results, path):
     axes.axhline(1, color="gray", linewidth=1)
     axes.axvline(1, color="gray", linewidth=1)
     axes.set(xscale="log", xlabel="time to fit over CatBoost's", ylabel="loss over CatBoost's")
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.legend()
     figure.savefig(path, dpi=100)
 
@@ -166,13 +168,13 @@ def grow_to(n_rows):
         predict = auto_ensemble(*data.train, is_regression=True)
         seconds, megabytes = process_time() - started, peak_megabytes() - before
         one_row = min(repeat(lambda: predict(data.X[:1]), number=20)) / 20
-    return [f"{n_rows:,}", f"{seconds:.0f}", f"{megabytes:.0f}", f"{1000 * one_row:.1f}"]
+    return [f"{n_rows:,}", f"{seconds:.1f}", f"{megabytes:.0f}", f"{1000 * one_row:.1f}"]
 
 
-def growth(sizes):
-    """Each fit has a process of its own, so that its peak memory is its own too."""
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        return list(pool.map(grow_to, sizes))
+def growth(n_rows):
+    """Fit in a process of its own, so that the peak memory is its own too."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(grow_to, n_rows).result()
 
 
 def main():
@@ -186,6 +188,9 @@ def main():
     parser.add_argument("--docs", type=Path, help="the manual's folder, to write the figures to")
     options = parser.parse_args()
     results = json.loads(options.save.read_text()) if options.save.exists() else {}
+    if options.growth:  # First, since a child would reuse what other fits have freed.
+        results["growth"] = list(map(growth, options.growth))
+        options.save.write_text(json.dumps(results, indent=1))
     for name, contender in product(options.sets, options.contenders):
         data = datasets.catalogue(options.data)[name]()
         with threadpool_limits(1):
@@ -195,9 +200,6 @@ def main():
             ]
         results.setdefault(name, {})[contender] = found
         print(name, contender, found, flush=True)
-        options.save.write_text(json.dumps(results, indent=1))
-    if options.growth:
-        results["growth"] = growth(options.growth)
         options.save.write_text(json.dumps(results, indent=1))
     header = ["rows", "seconds to fit", "MB", "ms to predict a row"]
     tables = [*summary(results), *by_set(results), *table(header, results.get("growth", []))]

@@ -44,7 +44,7 @@ class Lineup:
             "forest": partial(fit_forest, self._task),
             "kernel": self._fit_kernel,
             **{name: partial(foreign, estimator) for name, estimator in estimators},
-            "boosting": partial(fit_booster, self._task),
+            "boosting": lambda deadline: fit_booster(self._task, deadline, self._weigh().scores),
         }
 
     def _fit_kernel(self, deadline: Deadline) -> Fitted | None:

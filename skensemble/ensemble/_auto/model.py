@@ -1,7 +1,7 @@
 """A fitted blend: a start value plus a weighted sum of its members' scores."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -53,7 +53,8 @@ class Link:
             return (predictions.clip(*self.bounds) - self.start) / self.unit
         prior = self.predictions(np.zeros((1, len(self.start))))
         shares = ((1 - doubt) * predictions + doubt * prior).T
-        return self.loss.link(shares[-len(self.start) :]).T - self.start  # type: ignore[attr-defined]
+        loss = cast(Binomial | Multinomial, self.loss)
+        return loss.link(shares[-len(self.start) :]).T - self.start
 
 
 @dataclass(frozen=True, eq=False, repr=False)

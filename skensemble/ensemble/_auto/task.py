@@ -143,8 +143,10 @@ class BestStep:
     step that is best for the *other* folds, since its own best would flatter it.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, rival: Array | None = None) -> None:
+        """`rival` holds the scores of the blend so far, if the steps are dear."""
         self._task, self._weight = task, task.weight[task.held]
+        self._rival = np.inf if rival is None else task.losses(rival, task.held) @ self._weight
         self._least_of_others = np.full(len(task.folds), np.inf)
         self.scores = np.zeros((len(task.start), len(task.held)))
         self._least, self.best, self.latest = np.inf, 0, -1
@@ -158,7 +160,9 @@ class BestStep:
         losses = task.losses(scores, task.held) * self._weight
         by_fold = np.bincount(task.fold_of_held, losses, len(task.folds))
         total = by_fold.sum()
-        if total < self._least - self._tolerance * (total + self._negligible):
+        # While the member is behind its rival, a step must also close a tenth of the gap.
+        needed = max(self._tolerance * (total + self._negligible), 0.1 * (total - self._rival))
+        if total < self._least - needed:
             self._least, self.best = total, self.latest
         of_others = total - by_fold if len(by_fold) > 1 else by_fold
         is_better = of_others < self._least_of_others

@@ -26,10 +26,10 @@ from skensemble.ensemble._auto.task import BestStep, Deadline, Fitted, Task
 from skensemble.ensemble._gradient.model import BoostedTrees
 from skensemble.ensemble._gradient.rounds import Booster, max_leaf_value
 
-_TREES_A_FIT = 16
+_MOST_ROUNDS, _PATIENCE = 1000, 8
 # The learning rate rises, since a fit that goes on for long has much signal and little noise.
-_RATES = np.minimum(0.1 + 0.002 * np.arange(1000), 0.3)
-_PATIENCE = 8
+_RATE_RISE, _HIGHEST_RATE = 0.002, 0.3
+_FEW_ROWS = 5000
 
 
 def fit_forest(task: Task, deadline: Deadline) -> Fitted:
@@ -59,8 +59,10 @@ def _random_trees(task: Task, n_classes: tuple[int] | None, deadline: Deadline) 
     )
     columns = encode(task.matrix[rows], task.schema.n_levels, splitter="random")
     weights = list(task.fit_weights[:, rows])
-    seeds = member_seeds(task.seed, 0, _TREES_A_FIT * len(weights))
-    samples = list(map(Sample, seeds, weights * _TREES_A_FIT))
+    # On many rows a forest gets little weight, unless there are many classes.
+    n_trees = 16 if task.link.n_classes > 2 or len(rows) <= _FEW_ROWS else 6
+    seeds = member_seeds(task.seed, 0, n_trees * len(weights))
+    samples = list(map(Sample, seeds, weights * n_trees))
     size = len(weights) * max(1, batch_size(columns, len(rows)) // len(weights))
 
     def batch(at: int) -> list[Tree]:
@@ -72,10 +74,12 @@ def _random_trees(task: Task, n_classes: tuple[int] | None, deadline: Deadline) 
     return [following_rare_levels(tree, task.schema) for own in batches for tree in own]
 
 
-def fit_booster(task: Task, deadline: Deadline) -> Fitted | None:
+def fit_booster(task: Task, deadline: Deadline, rival: np.ndarray) -> Fitted | None:
     """Boost all fits side by side, until the loss on their held-out rows stops falling."""
-    boosters, steps = _boosters(task), BestStep(task)
-    for index, rate in enumerate(_RATES):
+    boosters, steps = _boosters(task), BestStep(task, rival)
+    first_rate = boosters[0].learning_rate
+    for index in range(_MOST_ROUNDS):
+        rate = min(first_rate + _RATE_RISE * index, _HIGHEST_RATE)
         pairs = zip(boosters, task.folds, strict=False)
         raw = np.hstack([booster.raw.take(test, axis=1) for booster, (_, test) in pairs])
         steps.add(raw - task.start[:, None])
@@ -105,13 +109,15 @@ def _boosters(task: Task) -> list[Booster]:
     matrix, schema, loss, n_rows = task.matrix, task.schema, task.link.loss, len(task.rows)
     # Of a wide table's columns few tend to matter, and a node must have a fair chance to see them.
     share = 0.6 if task.is_wide else np.clip(1.5 / schema.n_features**0.5, 0.2, 0.6)
+    # With a tree for each class, rounds are dear and each tree's hessians are small.
+    rate, l2 = (0.15, 0.3) if task.link.n_classes > 2 else (0.1, 1.0)
     rules = Rules(
-        max_leaf_nodes=31 if n_rows > 5000 else 12,
+        max_leaf_nodes=31 if n_rows > _FEW_ROWS else 12,
         min_samples_leaf=min(10, n_rows // 10 + 1),
         max_features=math.ceil(share * schema.n_features),
-        l2=1.0,
+        l2=l2,
         min_hessian=1e-3 if task.link.n_classes else 0.0,
-        max_step=max_leaf_value(loss, _RATES[-1]),
+        max_step=max_leaf_value(loss, _HIGHEST_RATE),
     )
     threads = n_workers(task.n_jobs)
     learner = HistogramLearner(matrix, schema.n_levels, rules, 255, task.weight, threads)
@@ -121,6 +127,6 @@ def _boosters(task: Task) -> list[Booster]:
 
     def booster(seed: int, weight: np.ndarray) -> Booster:
         data = schema, matrix, task.y, weight, empty.start_scores(len(task.y))
-        return Booster(replace(empty, seed=seed), learner, *data, _RATES[0], 1, shares_learner=True)
+        return Booster(replace(empty, seed=seed), learner, *data, rate, 1, shares_learner=True)
 
     return list(map(booster, member_seeds(task.seed, 0, len(task.fit_weights)), task.fit_weights))
