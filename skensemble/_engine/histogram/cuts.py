@@ -142,7 +142,7 @@ def cut_gains(left: Array, totals: Array, limits: Limits) -> Array:
         if l2 is not None:  # the node itself pays the penalty only once
             gain -= g / both * g * (l2 / h)
     if limits.bounds is not None:
-        bounds = (-limits.bounds).astype(real)
+        bounds = np.negative(limits.bounds).astype(real)
         left_step, loss = _bounded_steps(g_left, h_left, bounds)
         right_step, more = _bounded_steps(g - g_left if l1 is None else g_right, h_right, bounds)
         loss += more
