@@ -1,6 +1,7 @@
 """Reading what comes with X: labels, regression targets, groups, and weights."""
 
 import numbers
+import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -24,6 +25,7 @@ from skensemble._input.columns import (
 )
 from skensemble._input.frames import as_array, is_frame
 from skensemble._input.kinds import convert
+from skensemble._input.unseen import caseless
 
 _MISSING = "Input y contains NaN or another missing value. Drop those rows before fitting."
 _INFINITE = "Input y contains infinity or a value too large for float64."
@@ -82,7 +84,24 @@ def read_labels(y: Any, n_rows: int, *, multi_output: bool) -> tuple[list[np.nda
             "If y is a quantity, use a regressor.",
             stacklevel=3,
         )
+    for own in classes:
+        _warn_of_look_alikes(own)
     return classes, _side_by_side((codes for _, codes in encoded), len(encoded))
+
+
+def _warn_of_look_alikes(classes: np.ndarray) -> None:
+    """Labels are never altered, but "Yes" beside "yes " is more often a slip than a class."""
+    first: dict[str, str] = {}
+    for label in classes.tolist() if classes.dtype.kind in "OUT" else ():
+        if isinstance(label, str) and len(label) > 1:  # "A" and "a" may well be two letters.
+            form = caseless(unicodedata.normalize("NFKC", label)).removesuffix(".")
+            if (other := first.setdefault(form, label)) != label:
+                warnings.warn(
+                    f"y has the labels {other!r} and {label!r}, which are taken as two classes. If "
+                    "they are one, spell them alike.",
+                    stacklevel=4,
+                )
+                return
 
 
 def read_values(y: Any, n_rows: int, *, multi_output: bool) -> np.ndarray:

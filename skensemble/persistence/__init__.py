@@ -26,9 +26,10 @@ class _FileEncoder(Encoder):
         return {k: v for k, v in super().state_of(instance).items() if "_callback" not in k}
 
     def value(self, value: Any) -> Any:
-        is_frozen = isinstance(value, stats.distributions.rv_frozen)
-        if is_frozen and type(value.dist) is type(getattr(stats, value.dist.name, None)):
-            return {"distribution": self.value([value.dist.name, value.args, value.kwds])}
+        if isinstance(value, stats.distributions.rv_frozen):
+            name = value.dist.name
+            if type(value.dist) is type(getattr(stats, name, None)):
+                return {"distribution": self.value([name, value.args, value.kwds])}
         is_series = hasattr(type(value), "to_numpy") and len(getattr(value, "shape", ())) == 1
         return super().value(value.to_numpy() if is_series else value)
 

@@ -188,3 +188,17 @@ def test_balance_counts_sample_weights(scale):
 def test_bad_class_weights(choice, message):
     with pytest.raises(ValueError, match=message):
         class_weights(choice, *labels(["a", "b"]))
+
+
+@pytest.mark.parametrize("slip", [" café ", "Café", "café.", "cafe\u0301", "\uff43afé"])
+def test_labels_that_look_alike_are_named(slip):
+    with pytest.warns(UserWarning, match="taken as two classes") as caught:
+        (classes,), _ = read_labels(["café", "bar", slip], 3, multi_output=False)
+    assert len(classes) == 3
+    assert repr(slip) in str(caught[0].message)
+
+
+@pytest.mark.filterwarnings("error")
+def test_single_letters_may_differ_in_case_alone():
+    (classes,), _ = read_labels(["a", "A", "3.1", "31"], 4, multi_output=False)
+    assert len(classes) == 4
