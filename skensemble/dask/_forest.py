@@ -6,6 +6,7 @@ grows its share of the trees, in as many tasks as keep the workers busy.
 
 import math
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -14,16 +15,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 from dask import compute, delayed
-from dask.base import get_scheduler
+from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 from sklearn.base import clone
 
 from skensemble._engine import TreeEnsemble
+from skensemble._estimator.progress import Progress
 from skensemble._estimator.seeds import member_seeds, root_seed
 from skensemble._input.targets import class_weights, multiply_weights
 from skensemble.dask._groups import make_groups
-from skensemble.dask._partitions import align_partitions
+from skensemble.dask._partitions import align_partitions, current_client
 from skensemble.dask._reader import Reader, Rows, Survey
 from skensemble.ensemble._bagged.forests import (
     ExtraTreesClassifier,
@@ -47,6 +49,7 @@ _FORESTS = (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
 )
+_STEPS_SHOWN = 4  # for each thread, by a verbose fit
 
 
 def fit_forest(
@@ -63,7 +66,7 @@ def fit_forest(
     Parameters
     ----------
     estimator : RandomForestClassifier, RandomForestRegressor or their ExtraTrees counterparts
-        The parameters of the forest. It is left as it is.
+        The parameters of the forest. It is left as it is. With `verbose`, progress is shown.
     X : Dask array or data frame of shape (n_samples, n_features)
         The training rows. It is computed more than once, unless it has been persisted.
     y : Dask array, series or data frame of shape (n_samples,) or (n_samples, n_outputs)
@@ -113,8 +116,9 @@ def fit_forest(
     others = np.rint(shares.cumsum() / shares.sum() * (forest.n_estimators - len(groups)))
     ends = others.astype(int) + np.arange(1, len(groups) + 1)
     seeds = np.split(np.array(member_seeds(reader.seed, 0, forest.n_estimators)), ends[:-1])
-    # Each task encodes its group anew, so there are no more of them than threads to run them.
-    tasks_per_group = math.ceil(_n_threads() / len(groups))
+    # Each task encodes its group anew, so there are no more than the threads or the progress need.
+    n_tasks = _n_threads() * (_STEPS_SHOWN if forest.verbose else 1)
+    tasks_per_group = math.ceil(n_tasks / len(groups))
     totals = [table.sum(axis=0) for table in reader.class_tables(surveys, weighted=True)]
     shared = delayed(reader, traverse=False)
     tasks = [
@@ -122,7 +126,8 @@ def fit_forest(
         for group, own_seeds in zip(groups, seeds, strict=True)
         for batch in np.array_split(own_seeds, min(tasks_per_group, len(own_seeds)))
     ]
-    grown = compute(*tasks)
+    with Progress(forest, forest.n_estimators, "tree") as progress:
+        grown = _compute_all(tasks, lambda model: progress.advance(len(model.trees)))
 
     reader.schema.publish(forest)
     forest.model_ = model = reduce(TreeEnsemble.followed_by, grown)
@@ -178,9 +183,24 @@ def _count_groups(surveys: list[Survey], budget: float, n_trees: int) -> int:
     return min(needed, n_trees)
 
 
+def _compute_all(tasks: list[Any], report: Callable[[Any], Any]) -> list[Any]:
+    """Return the results of the tasks, and report each as it arrives."""
+    if (client := current_client()) is None:
+        keys = {task.key for task in tasks}
+        with Callback(posttask=lambda key, result, *_: key in keys and report(result)):
+            return list(compute(*tasks))
+    from distributed import as_completed
+
+    futures, results = client.compute(tasks), {}
+    for future in as_completed(futures):
+        results[future.key] = future.result()
+        report(results[future.key])
+    return [results[future.key] for future in futures]
+
+
 def _n_threads() -> int:
     """How many tasks can run at once. The forest does not depend on it."""
-    client = getattr(get_scheduler(), "__self__", None)
+    client = current_client()
     return CPU_COUNT if client is None else sum(client.nthreads().values()) or CPU_COUNT
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from dask import compute, delayed, is_dask_collection
+from dask.base import get_scheduler
 from dask.utils import key_split
 from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
 
@@ -39,26 +40,35 @@ def align_partitions(X: Any, **others: Any) -> list[Any]:
     ]
 
 
-def split_partitions(data: Any, name: str = "X") -> list[Any]:
-    """The delayed partitions of a collection, each with all columns."""
+def current_client() -> Any:
+    """The client of the cluster that computes collections, or None."""
+    return getattr(get_scheduler(), "__self__", None)
+
+
+def check_collection(data: Any, name: str) -> None:
     if not is_dask_collection(data) or not hasattr(data, "ndim"):
         raise TypeError(f"{name} must be a Dask array or frame, got {type(data).__name__}.")
     if data.ndim not in _N_AXES[name]:
         raise ValueError(f"{name} cannot have {data.ndim} dimensions.")
+
+
+def split_partitions(data: Any, name: str = "X") -> list[Any]:
+    """The delayed partitions of a collection, each with all columns."""
+    check_collection(data, name)
     # The optimizer would give each collection a shuffle and a division into partitions of its own.
     # As they were written, columns of one frame come from the same tasks.
-    if not _is_array(data):
+    if not is_array(data):
         return list(data.to_delayed(optimize_graph=False))
     whole_rows = data.rechunk({1: -1}) if data.ndim == 2 else data
     return list(whole_rows.to_delayed(optimize_graph=False).ravel())
 
 
-def _is_array(data: Any) -> bool:
+def is_array(data: Any) -> bool:
     return hasattr(type(data), "rechunk")
 
 
 def _known_lengths(data: Any) -> list[int] | None:
-    return list(data.chunks[0]) if _is_array(data) and not np.isnan(data.shape[0]) else None
+    return list(data.chunks[0]) if is_array(data) and not np.isnan(data.shape[0]) else None
 
 
 def _check_shuffles_are_shared(parts: dict[str, list[Any]]) -> None:

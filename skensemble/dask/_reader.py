@@ -78,8 +78,10 @@ class Reader:
     schema: Schema
     classes: list[np.ndarray] | None
 
-    def __init__(self, template: Any, seed: int, n_partitions: int) -> None:
-        self.template, self.seed = template, seed
+    def __init__(
+        self, template: Any, seed: int, n_partitions: int, allow_inf: bool = False
+    ) -> None:
+        self.template, self.seed, self.allow_inf = template, seed, allow_inf
         sample_rows = max(_ALL_SAMPLES_ROWS // n_partitions, _FEWEST_SAMPLE_ROWS)
         self.sample_rows = min(sample_rows, _SAMPLE_ROWS)
 
@@ -117,7 +119,9 @@ class Reader:
         X = partition["X"]
         if not (n_rows := X.shape[0]):
             return None
-        schema, matrix = read_training(self.template, X, categorical, pool=False, rank=False)
+        schema, matrix = read_training(
+            self.template, X, categorical, allow_inf=self.allow_inf, pool=False, rank=False
+        )
         classes, target = self._read_target(partition["y"], n_rows)
         weight = _read_weights(partition.get("sample_weight"), n_rows)
         is_kept = np.ones(n_rows, bool) if weight is None else weight > 0
@@ -144,7 +148,7 @@ class Reader:
         if classes is not None and self.classes is not None:
             target = recode(classes, target, self.classes)
         weight = _read_weights(partition.get("sample_weight"), X.shape[0])
-        return Rows(self.schema.read(self.template, X), target, weight)
+        return Rows(self.schema.read(self.template, X, allow_inf=self.allow_inf), target, weight)
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
         return read_target(self.template, y, n_rows, multi_output=has_several_outputs(y))

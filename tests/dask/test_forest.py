@@ -30,18 +30,6 @@ pd = pytest.importorskip("pandas")
 fit_forest = pytest.importorskip("skensemble.dask").fit_forest
 
 
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with (
-        # The memory manager drops a worker's copy if it finds that worker between two tasks.
-        dask.config.set({"distributed.scheduler.active-memory-manager.start": False}),
-        distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
-
-
 @pytest.fixture
 def in_process():
     """For tests of what does not depend on where the tasks run."""
@@ -392,3 +380,13 @@ class TestInProcess:
         for budget in (0, "plenty", None, np.nan):
             with pytest.raises(ValueError, match="memory_budget"):
                 fit_forest(forest, X, y, memory_budget=budget)
+
+
+@pytest.mark.parametrize("where", ["client", "in_process"])
+def test_progress_counts_the_trees_and_changes_none(where, request, capsys):
+    request.getfixturevalue(where)
+    X, y, X_test, _ = values(300)
+    forest = fit_forest(RandomForestRegressor(9, random_state=0, verbose=1), *chunked(X, y))
+    assert "9/9" in "".join(capsys.readouterr())
+    local = RandomForestRegressor(9, random_state=0).fit(X, y)
+    assert_array_equal(forest.predict(X_test), local.predict(X_test))

@@ -108,7 +108,7 @@ class Binner:
         starts = starts_of(n_present)
         for column in flatnonzero((n_present > self._max_bins) & ~is_categorical).tolist():
             own = slice(starts[column], starts[column] + n_present[column])
-            below = _capped(mass[own], self._max_bins)
+            below = capped(mass[own], self._max_bins)
             below.cumsum(out=below)
             quantiles = np.arange(1, self._max_bins) * (below[-1] / self._max_bins * (1 - 1e-12))
             closes[own][:-1] = False
@@ -129,7 +129,7 @@ class Binner:
         )
 
 
-def _capped(weight: Array, n_bins: int) -> Array:
+def capped(weight: Array, n_bins: int) -> Array:
     """Let no value weigh more than a bin, so that frequent values use up no bins of the others."""
     if weight.max() * n_bins <= weight.sum():
         return weight
@@ -147,7 +147,7 @@ def bin_dense(
     weight = None if weight is None else weight / weight.max()
 
     def bin_group(first: int, columns: Array) -> Array:
-        codes, scales, has_missing = rank_group(_finite(columns, out=columns))
+        codes, scales, has_missing = rank_group(finite(columns, out=columns))
         # A long column comes alone, and is not copied: a few such copies would exceed the bins.
         is_alone = len(codes) == 1
         places = codes[0] if is_alone else (codes + scales.first[:, None]).ravel()
@@ -180,7 +180,7 @@ def bin_by(cells: Cells, X: Array) -> Array:
     bins = np.empty((len(cells.feature), len(X)), narrowest(int(cells.width.max(initial=1)) - 1))
     for column, feature in enumerate(cells.feature):
         n_bins = cells.width[column] - cells.has_missing[column]
-        edges, values = cells.edge[cells.first[column] :][:n_bins], _finite(X[:, feature])
+        edges, values = cells.edge[cells.first[column] :][:n_bins], finite(X[:, feature])
         found = edges.searchsorted(values)  # NaN comes after all edges
         if column >= cells.n_numeric:
             found[edges.take(found, mode="clip") != values] = n_bins
@@ -190,7 +190,7 @@ def bin_by(cells: Cells, X: Array) -> Array:
     return bins
 
 
-def _finite(values: Array, out: Array | None = None) -> Array:
+def finite(values: Array, out: Array | None = None) -> Array:
     largest = np.finfo(values.dtype).max
     return values.clip(-largest, largest, out=out)
 
@@ -207,7 +207,7 @@ def bin_sparse(
     """Return the cells, the bins of the stored entries, and each column's bin of zero."""
     weight = None if weight is None else weight / weight.max()
     X = sparse.csc_array(X, copy=True)
-    X.data = _finite(X.data)
+    X.data = finite(X.data)
     encoded = encode_sparse(X, binner.is_categorical, random=False)
     scales, lines = encoded.scales, encoded.by_column
     column = owners(encoded.n_stored)

@@ -18,6 +18,8 @@ from skensemble._engine.histogram.words import Magnitudes
 # Too little trust to earn a cut, but enough to put levels in the order of their steps.
 _TRACE = 1e-3
 
+LevelSums = tuple[Array, Array, int]  # each cell's moments and rows, and the number of all rows
+
 
 def evidence_cap(weight: Array) -> float:
     """Return the weight at which a row counts as a whole observation of its level."""
@@ -74,19 +76,22 @@ class WideColumns:
             *by_level, *tiled(self.widths, len(rows)), variance.repeat(len(self.widths))
         )
 
-    def proof(self, bins: list[Array], pull: Array, weight: Array | None, min_rows: float) -> Array:
+    def level_sums(
+        self, bins: list[Array], pull: Array, weight: Array | None, of_all: Magnitudes
+    ) -> LevelSums:
+        """Return the sums over the rows that have weight. Those of several shards add up."""
+        rows: Rows = range(len(pull)) if weight is None else flatnonzero(weight > 0)
+        moments = row_moments(pull, of_all)
+        counts = self.sum(bins, [(np.ones_like(moments), rows)])[0].real
+        return self.sum(bins, [(moments, rows)]), counts, len(rows)
+
+    def proof(self, sums: Array, counts: Array, n_rows: int, min_rows: float) -> Array:
         """Return what is `proven` by the levels that stand out in an unweighted gradient.
 
         Boosting would otherwise leave a level once what remains of its effect looks like chance.
         """
-        rows: Rows = range(len(pull))
-        if weight is not None:
-            rows, pull = flatnonzero(weight > 0), pull * np.minimum(weight, evidence_cap(weight))
-        moments = row_moments(pull, Magnitudes(np.abs(pull).sum(), np.abs(pull).max(), 0))
-        sums = self.sum(bins, [(moments, rows)])
-        counts = self.sum(bins, [(np.ones_like(moments), rows)])[0].real
         with search_settings():
-            evidence = self.evidence(sums, np.tile(counts, (3, 1, 1)), np.array(len(rows)))
+            evidence = self.evidence(sums, np.tile(counts, (3, 1, 1)), np.array(n_rows))
             trust = np.minimum(np.fmax(evidence.own_trust(self.n_levels), 0), 1 - _TRACE)
         # A level too small for a leaf needs company. A few take turns, lest one be dragged along.
         needs_company = np.logical_or.reduceat((trust > 0.5) & (counts < min_rows), self.starts)

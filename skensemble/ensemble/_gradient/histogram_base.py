@@ -64,6 +64,14 @@ def n_threads(n_jobs: int | None) -> int:
     return openmp_threads()
 
 
+def stops_early(booster: Any, n_rows: int, has_validation_rows: bool = False) -> bool:
+    """Tell whether a booster's parameters ask for early stopping on this many rows."""
+    if booster.keep_best and not booster.early_stopping:
+        raise ValueError("keep_best=True needs early_stopping, which finds the best round.")
+    is_wanted = n_rows > _AUTO_STOPPING_ROWS or has_validation_rows or booster.keep_best
+    return bool(is_wanted if booster.early_stopping == "auto" else booster.early_stopping)
+
+
 @parameters(
     loss=[Loss],
     max_iter=[integer(1)],
@@ -180,10 +188,7 @@ class BaseHistGradientBoosting(BaseBoosting):
         y = without_dropped_targets(y, weight)
         model.loss.check_target(y)
 
-        is_large = count_rows(len(y), weight) > _AUTO_STOPPING_ROWS
-        is_wanted = is_large or X_val is not None or self.keep_best
-        is_auto = self.early_stopping == "auto"
-        self.do_early_stopping_ = bool(is_wanted if is_auto else self.early_stopping)
+        self.do_early_stopping_ = stops_early(self, count_rows(len(y), weight), X_val is not None)
         labels, held, validation = y if is_classifier(self) and y.ndim == 1 else None, None, None
         if self.do_early_stopping_ and X_val is None and self.validation_fraction is not None:
             held, weight = hold_out(
@@ -228,8 +233,6 @@ class BaseHistGradientBoosting(BaseBoosting):
                 "X_val and y_val are passed to fit while at the same time early_stopping is "
                 "False, so they would go unused. Set it to 'auto' or True."
             )
-        if self.keep_best and not self.early_stopping:
-            raise ValueError("keep_best=True needs early_stopping, which finds the best round.")
 
     def _class_weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
         """Return the factor on the weights of each class, if there is one."""

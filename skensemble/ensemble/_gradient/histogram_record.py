@@ -26,6 +26,9 @@ def _gain_on_the_first(scores: Sequence[float]) -> float:
     return float(np.fmax.reduce(scores[1:])) - scores[0]
 
 
+RULE = StoppingRule(_gain_on_the_first, auto_tol=1e-7)
+
+
 def rows_to_score(
     booster: Booster, X: Any, weight: np.ndarray | None, rows: np.ndarray
 ) -> ScoredRows:
@@ -66,8 +69,7 @@ class HistogramRecord:
         if validation is not None:
             self._score_training = lambda: scorer(training) if scorer else -booster.mean_loss()
         deciding = self._scores["validation_score_" if validation else "train_score_"]
-        rule = StoppingRule(_gain_on_the_first, auto_tol=1e-7)
-        self._stopper = Stopper(loss, patience, rule, validation or training, deciding, scorer)
+        self._stopper = Stopper(loss, patience, RULE, validation or training, deciding, scorer)
         if not deciding:
             self.add()
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
-import numpy as np
-
 from skensemble._estimator.progress import Progress
 from skensemble.ensemble._gradient.model import BoostedTrees
 from skensemble.ensemble._gradient.rounds import Booster
@@ -45,6 +43,6 @@ def boost(
         loss = record.shown_loss() if progress.shown else None
         if progress.advance(loss=loss, state=attributes) or stop:
             break
-    if not np.isfinite(booster.raw).all():
+    if not booster.is_finite():
         raise ValueError("Boosting diverged: some scores are not finite. Lower learning_rate.")
     return booster.model()

@@ -6,11 +6,16 @@ regression and for two classes, and otherwise one for each class.
 
 from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from skensemble._engine import ExactLearner, Fit, HistogramLearner, Matrix, Tree
 from skensemble._engine.core.monotonic import child_bounds
+from skensemble._engine.histogram.learner import ShardLearner
+from skensemble._engine.histogram.levels import LevelSums, evidence_cap
+from skensemble._engine.histogram.shards import Shards
+from skensemble._engine.histogram.words import Magnitudes
 from skensemble._estimator.unseen import following_rare_levels
 from skensemble._input.schema import Schema
 from skensemble._losses import Loss, Pinball
@@ -40,7 +45,7 @@ class Booster:
     """
 
     earlier: BoostedTrees  # The model before this fit's first round.
-    learner: ExactLearner | HistogramLearner
+    learner: ExactLearner | ShardLearner
     schema: Schema
     matrix: InitVar[Matrix]
     y: np.ndarray
@@ -96,10 +101,14 @@ class Booster:
             return self._sharded.mean_loss()
         return weighted_mean(self.earlier.loss.value(self.y, self.scores), self.weight)
 
+    def is_finite(self) -> bool:
+        """Tell whether all scores are."""
+        return bool(np.isfinite(self.raw).all())
+
     def add_round(self, index: int) -> None:
         """Grow a round's trees, and add them to the model and to the scores."""
         self._prove_levels(index, lambda _: self.raw)
-        seeds = tree_seeds(self.seed, index * len(self.raw), len(self.raw))
+        seeds = tree_seeds(self.seed, index * self.earlier.n_columns, self.earlier.n_columns)
         grow = self._grow if self._sharded is None else self._sharded.grow
         trees = [
             following_rare_levels(tree, self.schema) for tree in grow(seeds, [self.seed, index])
@@ -123,6 +132,7 @@ class Booster:
             fits = self.learner.grow(gradient, hessian, self.bag, seeds)
             newton: list[np.ndarray | None] = [None] * len(seeds)
         else:
+            assert isinstance(self.learner, ExactLearner)
             descent = -gradient
             fits = self.learner.grow(descent, self.bag, seeds)
             newton = [
@@ -143,18 +153,28 @@ class Booster:
         These rounds are so few that a warm start can go over them again.
         """
         learner = self.learner
-        if not (isinstance(learner, HistogramLearner) and learner.table.wide.n_cells):
+        if not (isinstance(learner, ShardLearner) and learner.table.wide.n_cells):
             return
         wide, min_rows = learner.table.wide, learner.rules.min_samples_leaf / self.subsample
         if index.bit_count() <= 1:
-            scores = as_seen_by_loss(raw(index))
-            gradient = self.loss.adapt(self.y, scores, self.weight).derivatives(self.y, scores)[0]
-            parts = learner.shards.ask(lambda own: list(map(own.bins.column, wide.columns)))
-            bins = [np.concatenate(column) for column in zip(*parts, strict=True)]
-            for own in gradient.reshape(self.raw.shape):
-                if (proof := wide.proof(bins, own, self.weight, min_rows)).any():
+            for sums in self._level_sums(learner.shards, partial(raw, index)):
+                if (proof := wide.proof(*sums, min_rows)).any():
                     self._proven = np.maximum(proof, 0 if self._proven is None else self._proven)
         wide.proven = self._proven
+
+    def _level_sums(self, shards: Shards, raw: Callable[[], np.ndarray]) -> list[LevelSums]:
+        """Return the evidence on the levels in each column of the gradient at these scores."""
+        wide, scores, weight = shards.table.wide, as_seen_by_loss(raw()), self.weight
+        gradient = self.loss.adapt(self.y, scores, weight).derivatives(self.y, scores)[0]
+        parts = shards.ask(lambda own: list(map(own.bins.column, wide.columns)))
+        bins = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        pulls = gradient.reshape(self.raw.shape)
+        if weight is not None:
+            pulls = pulls * np.minimum(weight, evidence_cap(weight))
+        return [
+            wide.level_sums(bins, pull, weight, Magnitudes(np.abs(pull).sum(), np.abs(pull).max()))
+            for pull in pulls
+        ]
 
     def _draw_bag(self, rng: np.random.Generator) -> np.ndarray:
         keys = rng.random(len(self.y) if self.weight is None else np.count_nonzero(self.weight))

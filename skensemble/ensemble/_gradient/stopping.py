@@ -57,6 +57,17 @@ def _in_drawn_groups(
     return is_drawn[groups]
 
 
+def count_held(share: float, n_rows: int) -> int:
+    """Return the number of validation rows that a fraction, or an integer, asks for."""
+    size = int(share) if isinstance(share, Integral) else math.ceil(share * n_rows)
+    if size >= n_rows:
+        raise ValueError(
+            f"validation_fraction={share} sets aside {size} of n_samples={n_rows} rows for "
+            "early stopping, which leaves none to train on."
+        )
+    return size
+
+
 def hold_out(
     n_rows: int,
     weight: np.ndarray | None,
@@ -70,13 +81,7 @@ def hold_out(
     `share` is a fraction, or as an integer a number, of the rows with positive weight.
     """
     rows = np.arange(n_rows) if weight is None else np.flatnonzero(weight)
-    size = int(share) if isinstance(share, Integral) else math.ceil(share * len(rows))
-    if size >= len(rows):
-        raise ValueError(
-            f"validation_fraction={share} sets aside {size} of n_samples={len(rows)} rows for "
-            "early stopping, which leaves none to train on."
-        )
-    rng = np.random.default_rng(seed)
+    size, rng = count_held(share, len(rows)), np.random.default_rng(seed)
     if groups is None:
         held = stratified_rows(rows, labels, size, rng)
     else:
@@ -104,6 +109,11 @@ class ScoredRows:
         """Return each row's present loss."""
         # Not the round's loss: as Huber's adapts, its values fall even where the errors do not.
         return loss.value(self.y, as_seen_by_loss(self.raw()))
+
+    def unfitted(self, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+        """Return by how much each row's loss could fall, and weights that are zero if by none."""
+        excess = self.losses(loss) - loss.lowest(self.y)
+        return excess, (excess > 0) * (1.0 if self.weight is None else self.weight)
 
 
 def own_rows(
@@ -208,9 +218,7 @@ class Stopper:
 
     def _typical_share(self) -> float:
         """Return the median loss as a share of the mean, which outliers inflate."""
-        rows = self._rows
-        excess = rows.losses(self._loss) - self._loss.lowest(rows.y)
-        unfitted = (excess > 0) * (1.0 if rows.weight is None else rows.weight)
+        excess, unfitted = self._rows.unfitted(self._loss)
         if not unfitted.any():
             return 1.0
         return weighted_quantile(excess, unfitted, 0.5) / weighted_mean(excess, unfitted)
