@@ -221,7 +221,30 @@ class OOBCurveDisplay:
         name: str | None = None,
         **style: Any,
     ) -> Self:
-        """Compute `oob_curve(forest, X, y)` and draw it. The other parameters are `plot`'s."""
+        """Compute `oob_curve(forest, X, y)` and draw it.
+
+        Parameters
+        ----------
+        forest : estimator
+            A forest or bagging ensemble, fitted with `bootstrap=True`.
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows, in the order of the fit.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The training target.
+        scoring : str, callable or None, default=None
+            A scorer or its name, whose score is drawn in place of the error.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+        name : str, default=None
+            The name of the curve in the legend.
+        **style : dict
+            Passed to matplotlib's `plot`.
+
+        Returns
+        -------
+        display : OOBCurveDisplay
+            The curve, with the figure that it is drawn in.
+        """
         require_matplotlib(cls.__name__)
         return cls(oob_curve(forest, X, y, scoring=scoring), name=name).plot(ax, **style)
 
@@ -240,6 +263,7 @@ class OOBCurveDisplay:
         Returns
         -------
         self : OOBCurveDisplay
+            The display, with `ax_`, `figure_` and `line_` set.
         """
         require_matplotlib(type(self).__name__)
         import matplotlib.pyplot as plt

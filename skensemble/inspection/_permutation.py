@@ -223,7 +223,7 @@ def _means(
     total = np.column_stack([np.bincount(rows, gather(each, leaves)) for each in values])
     yield total / n_votes
 
-    # The tests of one lane on one column become neighbours, from the top down.
+    # Sorting puts together the tests that a row meets on one column of one tree, root first.
     pairs = lanes * n_features + tracer.column[nodes]
     order = pairs.argsort(kind="stable")
     pairs, lanes, nodes, was_right = (gather(a, order) for a in (pairs, lanes, nodes, was_right))

@@ -76,7 +76,7 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
 
     @atomic_fit
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **fit_params: Any
     ) -> Self:
         """Fit the members.
 
@@ -257,7 +257,13 @@ class BaseBagging(BaseEnsemble, metaclass=ABCMeta):
         """For each method that predicts, the method of the members that it calls."""
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the routes by which metadata reaches the members."""
+        """Return the routes by which metadata reaches the members.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            The routes, for scikit-learn to follow.
+        """
         mapping = MethodMapping().add(caller="fit", callee="fit")
         for caller, callee in self._callees().items():
             mapping.add(caller=caller, callee=callee)

@@ -149,7 +149,7 @@ class BoostedRegressor(RegressorMixin, BaseBoosting):
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The predicted values.
+            The predicted values. A list of quantiles gives a column for each.
 
         See Also
         --------
@@ -171,7 +171,7 @@ class BoostedRegressor(RegressorMixin, BaseBoosting):
         Yields
         ------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The predicted values.
+            The predicted values. A list of quantiles gives a column for each.
 
         See Also
         --------
@@ -186,7 +186,7 @@ class BoostedRegressor(RegressorMixin, BaseBoosting):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows, with the columns that `fit` was given.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The true labels or values.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts in the score.
@@ -298,8 +298,8 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
 
         Returns
         -------
-        y : ndarray of shape (n_samples,)
-            The predicted labels.
+        y : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The predicted labels, with a column for each label of a multilabel target.
 
         See Also
         --------
@@ -342,8 +342,8 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
 
         Yields
         ------
-        y : ndarray of shape (n_samples,)
-            The predicted labels.
+        y : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The predicted labels, with a column for each label of a multilabel target.
 
         See Also
         --------
@@ -380,7 +380,7 @@ class BoostedClassifier(ClassifierMixin, BaseBoosting):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows, with the columns that `fit` was given.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The true labels or values.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts in the score.

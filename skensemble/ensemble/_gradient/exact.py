@@ -189,6 +189,19 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
         The number of rounds at which early stopping saw its best score. None without
         early stopping.
 
+    See Also
+    --------
+    GradientBoostingRegressor : The same method for values.
+    HistGradientBoostingClassifier : Boosting on binned features, for large data.
+    AdaBoostClassifier : Boosting by reweighting the rows.
+
+    References
+    ----------
+    .. [1] J. Friedman, "Greedy Function Approximation: A Gradient Boosting Machine", Annals
+       of Statistics 29, 1189-1232, 2001.
+    .. [2] J. Friedman, "Stochastic Gradient Boosting", Computational Statistics and Data
+       Analysis 38, 367-378, 2002.
+
     Examples
     --------
     >>> from skensemble.ensemble import GradientBoostingClassifier
@@ -430,6 +443,19 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
     best_iteration_ : int or None
         The number of rounds at which early stopping saw its best score. None without
         early stopping.
+
+    See Also
+    --------
+    GradientBoostingClassifier : The same method for classes.
+    HistGradientBoostingRegressor : Boosting on binned features, for large data.
+    AdaBoostRegressor : Boosting by reweighting the rows.
+
+    References
+    ----------
+    .. [1] J. Friedman, "Greedy Function Approximation: A Gradient Boosting Machine", Annals
+       of Statistics 29, 1189-1232, 2001.
+    .. [2] J. Friedman, "Stochastic Gradient Boosting", Computational Statistics and Data
+       Analysis 38, 367-378, 2002.
 
     Examples
     --------

@@ -192,6 +192,10 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted. For a multilabel target, the positions of its columns.
 
+    estimators_ : ndarray of DecisionTreeRegressor of shape (n_iter_, n_trees_per_iteration_)
+        The trees, to print and plot. Their values include the learning rate. It cannot
+        be edited.
+
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the gain of all splits.
 
@@ -470,6 +474,10 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
         If any column is categorical, an array of the learnt levels for each such
         column, in the order of their codes, and None for each other column.
 
+    estimators_ : ndarray of DecisionTreeRegressor of shape (n_iter_, n_trees_per_iteration_)
+        The trees, to print and plot. Their values include the learning rate. It cannot
+        be edited.
+
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the gain of all splits.
 
@@ -541,7 +549,25 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
         return Quantiles(tuple(Pinball(float(level), interpolate=True) for level in levels))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Return the R² of `predict`, or for a list of quantiles their mean D² of pinball loss."""
+        """Return the R² of `predict`, or for a list of quantiles their mean D² of pinball loss.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts in the score.
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_scores), default=None
+            A known term that is added to each row's scores before the link function. A model
+            that was fitted with an offset needs one.
+
+        Returns
+        -------
+        score : float
+            One for perfect predictions, and zero for the best constant.
+        """
         if not isinstance(loss := self.model_.loss, Quantiles):
             return super().score(X, y, sample_weight, offset=offset)
         levels, predicted = (

@@ -203,7 +203,7 @@ def _merge(pieces: list[Piece], member: Member, n_rows: int) -> tuple[np.ndarray
     total, count = np.zeros((n_rows, pieces[0].columns.shape[1])), np.zeros(n_rows)
     are_labels = member.method == "predict" and is_classifier(member.estimator)
     for rows, columns, _ in pieces:
-        if are_labels:  # which have no mean: the last one stands
+        if are_labels:  # Labels cannot be averaged, so a row keeps its last prediction.
             total[rows] = count[rows] = 0
         total[rows] += columns
         count[rows] += 1
