@@ -4,6 +4,7 @@ There is one *cell* for each bin of each column that can be split: first the num
 the categorical ones, of which the widest come last. A column's missing values have its last cell.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,7 @@ from skensemble._engine.core.threads import Threads, stretches
 from skensemble._engine.encoding.columns import encode_sparse
 from skensemble._engine.encoding.ranking import column_groups, rank_group
 from skensemble._engine.encoding.scales import Scales, between
+from skensemble._engine.prediction.edges import Edges
 
 # Levels of one row hold no evidence. Beyond this many levels, they count as missing, so that a
 # column of IDs does not fill the histograms.
@@ -147,7 +149,7 @@ def bin_dense(
     weight = None if weight is None else weight / weight.max()
 
     def bin_group(first: int, columns: Array) -> Array:
-        codes, scales, has_missing = rank_group(finite(columns, out=columns))
+        codes, scales, has_missing = rank_group(_finite(columns, out=columns))
         # A long column comes alone, and is not copied: a few such copies would exceed the bins.
         is_alone = len(codes) == 1
         places = codes[0] if is_alone else (codes + scales.first[:, None]).ravel()
@@ -178,19 +180,28 @@ def bin_by(cells: Cells, X: Array) -> Array:
     Missing values and new levels need a cell, for which one such row of zero weight is enough.
     """
     bins = np.empty((len(cells.feature), len(X)), narrowest(int(cells.width.max(initial=1)) - 1))
-    for column, feature in enumerate(cells.feature):
+    column_of = {feature: column for column, feature in enumerate(cells.feature.tolist())}
+    for feature, values in enumerate(finite_columns(X)):
+        if (column := column_of.get(feature)) is None:
+            continue
         n_bins = cells.width[column] - cells.has_missing[column]
-        edges, values = cells.edge[cells.first[column] :][:n_bins], finite(X[:, feature])
-        found = edges.searchsorted(values)  # NaN comes after all edges
-        if column >= cells.n_numeric:
-            found[edges.take(found, mode="clip") != values] = n_bins
+        edges = cells.edge[cells.first[column] :][:n_bins]
+        found = Edges(edges).count_below(values)
+        is_level = column >= cells.n_numeric
+        found[edges.take(found, mode="clip") != values if is_level else np.isnan(values)] = n_bins
         if found.max(initial=0) >= cells.width[column]:
             raise ValueError(f"Feature {feature} has missing values or levels that have no bin.")
         bins[column] = found
     return bins
 
 
-def finite(values: Array, out: Array | None = None) -> Array:
+def finite_columns(X: Array) -> Iterator[Array]:
+    """Yield each column of dense rows as the bins see it."""
+    for _, columns in column_groups(X):
+        yield from _finite(columns)
+
+
+def _finite(values: Array, out: Array | None = None) -> Array:
     largest = np.finfo(values.dtype).max
     return values.clip(-largest, largest, out=out)
 
@@ -207,7 +218,7 @@ def bin_sparse(
     """Return the cells, the bins of the stored entries, and each column's bin of zero."""
     weight = None if weight is None else weight / weight.max()
     X = sparse.csc_array(X, copy=True)
-    X.data = finite(X.data)
+    X.data = _finite(X.data)
     encoded = encode_sparse(X, binner.is_categorical, random=False)
     scales, lines = encoded.scales, encoded.by_column
     column = owners(encoded.n_stored)

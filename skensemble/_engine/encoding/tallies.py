@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._engine.core.segments import Array
-from skensemble._engine.encoding.binning import Binner, Cells, capped, finite
+from skensemble._engine.encoding.binning import Binner, Cells, capped, finite_columns
 from skensemble._engine.encoding.ranking import rank_group
 
 _MOST_VALUES = 1 << 12
@@ -22,15 +22,13 @@ class Tally(NamedTuple):
     rows: Array  # the number of its rows that have weight
 
 
-def tally_columns(X: Array, weight: Array | None, is_categorical: Array) -> list[Tally]:
+def tally_columns(X: Array, weight: Array, is_categorical: Array) -> list[Tally]:
     """Return the tally of each column of dense rows."""
-    is_idle = np.zeros(len(X), bool) if weight is None else weight == 0
-    active = None if weight is None else weight[~is_idle]
-    tallies = []
-    for strided, has_levels in zip(X.T, is_categorical, strict=True):
-        column = finite(strided)
+    is_idle, active, tallies = weight == 0, weight[weight > 0], []
+    is_unweighted = (active == 1).all()
+    for column, has_levels in zip(finite_columns(X), is_categorical, strict=True):
         values, idle = column[~is_idle], column[is_idle]
-        if active is None or (active == 1).all():
+        if is_unweighted:
             values, rows = np.unique(values, return_counts=True)
             own = Tally(values, rows.astype(np.float64), rows)
         else:
@@ -70,9 +68,12 @@ def _shortened(tally: Tally) -> Tally:
     """Merge runs of light values into their highest. Heavy values and NaN stay by themselves."""
     if len(tally.values) <= 2 * _MOST_VALUES:
         return tally
-    below = capped(tally.mass, _MOST_VALUES).cumsum()
+    mass = capped(tally.mass, _MOST_VALUES)
+    below, last = mass.cumsum(), len(mass) - 1
     passing = below.searchsorted(np.arange(1, _MOST_VALUES) * (below[-1] / _MOST_VALUES))
-    last = len(below) - 1
-    kept = np.unique(np.concatenate([[0, last - 1, last], passing, np.maximum(passing - 1, 0)]))
+    # The neighbours of a heavy value stay too, because its thresholds lie halfway to them.
+    heavy = np.flatnonzero(mass < tally.mass)
+    ends = np.concatenate([[0, last - 1, last], passing, heavy - 1, heavy, heavy + 1])
+    kept = np.unique(ends.clip(0, last))
     starts = np.append(0, kept[:-1] + 1)
     return Tally(tally.values[kept], *(np.add.reduceat(each, starts) for each in tally[1:]))
