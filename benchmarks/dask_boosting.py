@@ -128,7 +128,7 @@ def traffic(scale):
         by_actor = timed(lambda: [actor.total().result() for _ in range(50)])[1] / 50
         by_task = timed(lambda: [client.submit(abs, i).result() for i in range(50)])[1] / 50
         # A least child weight asks for the fine sums that over 16 million rows always get.
-        tree = metered_fit(booster(20, min_child_weight=1e-9), collection(n_rows, 8))
+        tree = metered_fit(booster(15, min_child_weight=1e-9), collection(n_rows, 8))
     print(f"An empty request takes {by_actor * 1e3:.1f} ms, an empty task {by_task * 1e3:.1f} ms")
     print(
         f"A tree on {n_rows:,} x {FEATURES}, with validation: {tree['seconds']:.3f} s, "
@@ -148,7 +148,7 @@ def traffic(scale):
 
 
 def memory(scale):
-    n_rows, n_features, limit = int(2e6 * scale), 200, 1.25e9
+    n_rows, n_features, limit = int(2e6 * scale), 200, 1.5e9
     peaks, done = np.zeros(3), threading.Event()
     with cluster(limit) as client:
         pids = [None, *(nanny.pid for nanny in client.cluster.workers.values())]
@@ -158,12 +158,12 @@ def memory(scale):
                 np.maximum(peaks, [psutil.Process(pid).memory_info().rss for pid in pids], peaks)
 
         threading.Thread(target=watch, daemon=True).start()
-        model, seconds = timed(fit_boosting, booster(10), *collection(n_rows, 40, n_features))
+        model, seconds = timed(fit_boosting, booster(5), *collection(n_rows, 40, n_features))
         done.set()
     print(
         f"{n_rows:,} x {n_features} is {n_rows * n_features * 8 / 1e9:.2f} GB, and each of two "
         f"workers may hold {limit / 1e9:.2f} GB. Peaks of the client and the workers: "
-        f"{(peaks / 1e9).round(2)} GB. 10 rounds: {seconds:.0f} s, "
+        f"{(peaks / 1e9).round(2)} GB. 5 rounds: {seconds:.0f} s, "
         f"log loss {held_out_loss(model, n_features):.4f}"
     )
 
@@ -175,7 +175,7 @@ def gil(scale):
     n_rows, samples = int(1e6 * scale), []
     script = (
         f"from benchmarks.dask_boosting import block, booster; rows = block(1, {n_rows}); "
-        "booster(100, n_jobs=1).fit(rows[:, :-1], rows[:, -1])"
+        "booster(50, n_jobs=1).fit(rows[:, :-1], rows[:, -1])"
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "stacks")

@@ -304,13 +304,12 @@ def read_training(
     allow_inf: bool = False,
     extend: Schema | None = None,
     pool: bool = True,
-    rank: bool = True,
 ) -> tuple[Schema, Any]:
     """Read training input into a schema and a matrix. Nothing is set on the estimator.
 
     For a warm start, `extend` is the schema of the earlier fit: kinds and codes stay as they
     were, and new levels get the next codes. Without `pool`, every value stays a level of its own.
-    With `rank`, an ordered column under the estimator's `monotonic_cst` becomes numeric.
+    An ordered column under the estimator's `monotonic_cst` becomes numeric.
     """
     table = open_part(X)
     origins = Origins(table)
@@ -321,7 +320,7 @@ def read_training(
     counts: list[np.ndarray | None] = [None] * table.n_columns
     refuses_numbers = np.zeros(table.n_columns, dtype=bool)
     declared = declared_categorical(categorical_features, table)
-    constraints = getattr(estimator, "monotonic_cst", None) if rank else None
+    constraints = getattr(estimator, "monotonic_cst", None)
     orders = constrained_orders(constraints, table)
     declared[list(orders)] = False
     orders = {j: order for j, order in orders.items() if not are_rising_numbers(order)}

@@ -96,6 +96,14 @@ class Reader:
         schemas = [survey.schema for survey in found]
         if len({(each.n_features, str(_names(each))) for each in schemas}) > 1:
             raise ValueError("The partitions of X do not all have the same columns.")
+        if (
+            len({str([(j, own.tolist()) for j, own in each.ordered.items()]) for each in schemas})
+            > 1
+        ):
+            raise ValueError(
+                "The partitions of X order the levels of a column under monotonic_cst differently. "
+                "Give it one ordered CategoricalDtype that lists all levels."
+            )
         kinds = np.array([each.kinds for each in schemas]).T
         if disputed := [j for j, each in enumerate(kinds) if len(set(each) - {"empty"}) > 1]:
             title = f"Column {_names(schemas[0])[disputed[0]]!r} of X"
@@ -120,7 +128,7 @@ class Reader:
         if not (n_rows := X.shape[0]):
             return None
         schema, matrix = read_training(
-            self.template, X, categorical, allow_inf=self.allow_inf, pool=False, rank=False
+            self.template, X, categorical, allow_inf=self.allow_inf, pool=False
         )
         classes, target = self._read_target(partition["y"], n_rows)
         weight = _read_weights(partition.get("sample_weight"), n_rows)

@@ -123,6 +123,19 @@ def test_sorted_uneven_and_empty_partitions_lose_nothing(client, kind):
     assert losses[0] == pytest.approx(losses[1], rel=0.005)
 
 
+def test_an_ordered_column_takes_a_constraint_if_the_partitions_agree_on_it(client):
+    y = table()[1]
+    sizes = pd.Categorical.from_codes(np.digitize(y, [-1, 1]), ["s", "m", "l"], ordered=True)
+    X, model = pd.DataFrame({"size": sizes}), Regressor(**SMALL, monotonic_cst={"size": 1})
+    fitted = fit_boosting(model, *spread(X, y))
+    assert_allclose(fitted.predict(X), clone(model).fit(X, y).predict(X), atol=1e-9)
+    other = X.assign(size=sizes.reorder_categories(["l", "m", "s"]))
+    parts = [dask.delayed(each.assign(y=y)) for each in (X, other)]
+    frame = dd.from_delayed(parts, verify_meta=False)
+    with pytest.raises(ValueError, match="differently"):
+        fit_boosting(model, frame[["size"]], frame["y"])
+
+
 def test_a_rare_flag_and_a_rare_gap_keep_their_bins(client):
     X = np.zeros((200_000, 2))
     X[1000:1030, 0], X[-30:, 1] = 1, np.nan
