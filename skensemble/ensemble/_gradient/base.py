@@ -90,7 +90,7 @@ class BaseBoosting(TreeEstimator, CallbackSupportMixin, metaclass=ABCMeta):
         seed = root_seed(self.random_state) if kept.seed is None else kept.seed
         return matrix, target, replace(kept, loss=loss, seed=seed, calibration=None)
 
-    def _raw_predict(self, X: Any, offset: Any) -> np.ndarray:
+    def _raw_predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Return the scores before the link, as (rows, n_trees_per_iteration_)."""
         scores = self._predict(X)
         offset = read_offset(offset, self.model_, len(scores))

@@ -211,7 +211,7 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
     def _constant_model(self, start: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> Any:
         """Return a scikit-learn estimator that predicts the start value, as other tools expect."""
 
-    def _raw_predict(self, X: Any, offset: Any) -> np.ndarray:
+    def _raw_predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores, model = super()._raw_predict(X, offset), self.model_
         return scores + init_scores(self, model.loss, X) if model.start is None else scores
 
