@@ -136,6 +136,22 @@ def test_an_ordered_column_takes_a_constraint_if_the_partitions_agree_on_it(clie
         fit_boosting(model, frame[["size"]], frame["y"])
 
 
+@pytest.mark.parametrize(
+    ("model", "X", "y", "weight"),
+    [
+        (Regressor(), [[1.0]], [2.0], [1.0]),
+        (Regressor(), [[np.nan, 1.0]] * 60, np.arange(60.0), np.ones(60)),
+        (Classifier(), np.arange(60.0)[:, None], np.ones(60), np.ones(60)),
+        (Classifier(), np.arange(90.0)[:, None], np.arange(90) // 30, np.arange(90) // 30),
+        (Regressor(loss="gamma"), np.arange(90.0)[:, None], np.arange(-30, 60), np.arange(90) > 40),
+    ],
+)
+def test_degenerate_data_gives_the_local_model(client, model, X, y, weight):
+    model, data = clone(model).set_params(**SMALL), list(map(np.array, (X, y, weight)))
+    fitted = fit_boosting(model, *(da.from_array(each, 30) for each in data))
+    assert_allclose(scores(fitted, X), scores(model.fit(*data), X), atol=1e-9)
+
+
 def test_a_rare_flag_and_a_rare_gap_keep_their_bins(client):
     X = np.zeros((200_000, 2))
     X[1000:1030, 0], X[-30:, 1] = 1, np.nan

@@ -41,6 +41,8 @@ def test_arrays(client, model, y, method):
 
 def test_frames_keep_their_index_and_name_the_classes(client):
     table = pd.DataFrame({"a": X[:, 1], "kind": LABELS, "n": 1, "flag": X[:, 2] > 0.5})
+    table["day"] = pd.date_range("2020-01-01", periods=90)
+    table["code"] = pd.Categorical(np.arange(90) % 3)
     table.index += 100
     model = RandomForestClassifier(3).fit(table, LABELS)
     frame, kept = dd.from_pandas(table, npartitions=3).query("index > 140"), table.loc[141:]
