@@ -7,6 +7,7 @@ py-spy). For one core against two, and local memory, run ``python -m benchmarks 
 
 import argparse
 import logging
+import os
 import pickle
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ from pathlib import Path
 from time import perf_counter, process_time
 from unittest.mock import patch
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -32,6 +34,7 @@ from skensemble.dask import _boosting, fit_boosting
 from skensemble.dask._shards import ClusterShards
 
 FEATURES = 28
+UNTRIMMED = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 LARGE_WORKERS, LARGE_ROWS, BYTES_A_SECOND, NETWORK_SECONDS = 100, 10**10, 10e9 / 8, 0.0005
 
 
@@ -77,9 +80,15 @@ def cluster(memory_limit=0):
 def speed(scale):
     from lightgbm import DaskLGBMClassifier
 
-    n_rows, n_rounds = int(5e6 * scale), 100 if scale == 1 else 10
+    n_rows, n_rounds = int(5e6 * scale), 50 if scale == 1 else 10
     print(f"{n_rows:,} x {FEATURES}, {n_rounds} rounds, no early stopping, data in memory")
     ours, found = booster(n_rounds, early_stopping=False, n_jobs=2), {}
+    # Dask leaves its setting in the environment of this process, from which workers inherit it.
+    os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)
+    with dask.config.set(UNTRIMMED), cluster() as client:
+        data = client.persist(collection(n_rows, 20))
+        wait(data)
+        found["fit_boosting, untrimmed"] = timed(fit_boosting, ours, *data)
     with cluster() as client:
         data = client.persist(collection(n_rows, 20))
         wait(data)
@@ -90,7 +99,7 @@ def speed(scale):
     found["local, two cores"] = _, local = timed(ours.fit, X, y)
     for name, (model, seconds) in found.items():
         loss = held_out_loss(model)
-        print(f"  {name:17} {seconds:6.1f} s, {seconds / local:.2f} of local, log loss {loss:.5f}")
+        print(f"  {name:24} {seconds:6.1f} s, {seconds / local:.2f} of local, log loss {loss:.5f}")
 
 
 def metered_fit(model, data):
