@@ -74,7 +74,7 @@ class Binning:
                 for first in range(0, len(tallies), _ADDED_AT_ONCE)
             ]
         tally, outlines = delayed((tallies[0], [pair[1] for pair in pairs])).compute()
-        whole = Outline(*map(np.hstack, zip(*outlines, strict=True)))
+        whole = Outline._make(map(np.hstack, zip(*outlines, strict=True)))
         if any(self._n_held) and not np.any(whole.n_held):
             raise ValueError(
                 "Early stopping needs a validation row, but each class has only one row in each "
