@@ -4,6 +4,7 @@ No draw depends on the order of the work, so batching, ``n_jobs`` and storage ca
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,11 @@ def root_seeds(tree_seeds: list[int]) -> Array:
 def child_seeds(seeds: Array) -> Array:
     """Return the seeds of all left children, then of all right children."""
     return mix((seeds + _SIDES).ravel())
+
+
+def child_seed(seed: Any, side: int) -> Any:
+    """Return one child's seed, at a tenth of the cost of an array. The left `side` is 0."""
+    return mix(seed + _SIDES[side, 0])
 
 
 def draw(seeds: Array, items: Array) -> Array:

@@ -30,6 +30,20 @@ def rounded(gain: _Gain) -> _Gain:
     return scaled - (scaled - gain)
 
 
+def preferences(seeds: Array, feature: Array, missing_left: Array, place: Array | None) -> Array:
+    """Return a key for each cut, given its node's seed. Of a node's tied cuts, the lowest wins.
+
+    That is a random feature, then missing on the right, then the lowest `place`, which is below
+    2**31. A random feature lets the copies of a column share its importance.
+    """
+    preference = tie_ranks(seeds, feature) << 1
+    preference += missing_left
+    if place is not None:
+        preference <<= 31
+        preference += place
+    return preference
+
+
 def break_ties(
     node: Array,
     score: Array,
@@ -39,16 +53,8 @@ def break_ties(
     tolerance: Array,
     seeds: Array,
 ) -> Array:
-    """Return each node's winner among some cuts, or -1. `tolerance` and `seeds` are by node.
-
-    Among tied cuts, take a random feature, then missing on the right, then the lowest `place`,
-    which is below 2**31. A random feature lets the copies of a column share its importance.
-    """
-    preference = tie_ranks(gather(seeds, node), feature) << 1
-    preference += missing_left
-    if place is not None:
-        preference <<= 31
-        preference += place
+    """Return each node's winner among some cuts, or -1. `tolerance` and `seeds` are by node."""
+    preference = preferences(gather(seeds, node), feature, missing_left, place)
     last, best = 2**63 - 1, np.zeros(len(seeds))
     np.maximum.at(best, node, score)
     preference |= (score < gather(best - tolerance, node)) * last

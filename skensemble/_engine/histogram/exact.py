@@ -14,7 +14,7 @@ from skensemble._engine.core.frontier import Nodes
 from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings, starts_of
 from skensemble._engine.core.task import Fit, Matrix, Rules
 from skensemble._engine.core.threads import Threads
-from skensemble._engine.core.ties import TIE, break_ties, histogram_tolerance
+from skensemble._engine.core.ties import TIE, histogram_tolerance, preferences
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.scales import between
 from skensemble._engine.histogram.bins import Bins, DenseBins, Rows, bin_columns, of_rows
@@ -170,13 +170,13 @@ class _ExactGrower(Grower):
         found = self._cuts_inside(nodes, histograms, totals, best, limits)
         if found is not None:
             np.maximum.at(best, found.node, found.gain)
-        gains = best.tolist()
-        tolerances = [
-            histogram_tolerance(gain, node.sums[0] / node.sums[1] * node.sums[0])
-            for gain, node in zip(gains, nodes, strict=True)
-        ]
-        # Zero marks a cut that is not allowed.
-        least = np.array([max(a - b, 1e-200) for a, b in zip(gains, tolerances, strict=True)])
+        gains, least = best.tolist(), np.full(len(nodes), np.inf)
+        for at, (gain, node) in enumerate(zip(gains, nodes, strict=True)):
+            tolerance = histogram_tolerance(gain, node.sums[0] / node.sums[1] * node.sums[0])
+            gains[at] = real = gain * is_above_noise(gain, tolerance)
+            # Zero marks a cut that is not allowed. One that gains nothing can prepare the next.
+            if gain and real * self._gain_unit >= self._least_gain and (real or self._varies(node)):
+                least[at] = max(gain - tolerance, 1e-200)
         # Each tied cut's node and cell, and its place among the inner cuts or -1.
         places = flatnonzero(scores.gains >= least[:, None]).tolist()
         tied: list[Any] = [(*divmod(place, scores.gains.shape[1]), -1) for place in places]
@@ -184,16 +184,13 @@ class _ExactGrower(Grower):
             places = flatnonzero(found.gain >= gather(least, found.node)).tolist()
             tied[:0] = ((found.node.item(at), found.cell.item(at), at) for at in places)
         cuts: list[Cut | None] = [None] * len(nodes)
-        for node, cell, at in self._winners(nodes, tied):
-            gain = gains[node] * is_above_noise(gains[node], tolerances[node])
-            # A cut that gains nothing can still prepare the next.
-            if gain * self._gain_unit < self._least_gain or not (gain or self._varies(nodes[node])):
-                continue
+        for row, cell, at in self._winners(nodes, tied):
             if found is not None and at >= 0:
-                cuts[node] = Cut(gain, cell, found.left[:, at].tolist(), None, found.last.item(at))
+                left, last = found.left[:, at].tolist(), found.last.item(at)
+                cuts[row] = Cut(gains[row], cell, left, None, last)
             else:
-                order = scores.order[node] if cell >= self.layout.n_cuts else None
-                cuts[node] = Cut(gain, cell, scores.left[:, node, cell].tolist(), order)
+                order = scores.order[row] if cell >= self.layout.n_cuts else None
+                cuts[row] = Cut(gains[row], cell, scores.left[:, row, cell].tolist(), order)
         return cuts
 
     def _cuts_inside(
@@ -220,14 +217,11 @@ class _ExactGrower(Grower):
             cell >= first[n][1] and feature(cell) == feature(first[n][1]) for n, cell, _ in tied
         ):
             return list(first.values())
-        node, cell, _ = np.array(tied).T
-        sides = self.layout.feature[cell], self.layout.missing_left[cell]
-        place, seeds = (
-            cell.argsort(kind="stable").argsort(),
-            self.seeds_of([(0, n.path) for n in nodes]),
-        )
-        winners = break_ties(node, np.zeros(len(node)), *sides, place, np.zeros(len(nodes)), seeds)
-        return [tied[at] for at in winners.tolist() if at >= 0]
+        cell = np.array([cut[1] for cut in tied])
+        seeds = np.array([self.seed_of(0, node.path) for node in nodes])[[cut[0] for cut in tied]]
+        keys = preferences(seeds, self.layout.feature[cell], self.layout.missing_left[cell], cell)
+        worst_first = keys.argsort(kind="stable").tolist()[::-1]
+        return list({tied[at][0]: tied[at] for at in worst_first}.values())
 
     def _varies(self, node: Node) -> bool:
         return bool(np.ptp(of_rows(self.y, self.data.shard.rows(0, node.path))))

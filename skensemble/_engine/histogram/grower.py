@@ -7,11 +7,12 @@ round grow side by side, and each divides several leaves at once: a *wave*.
 from collections.abc import Sequence
 from math import ceil
 from operator import sub
+from typing import Any
 
 import numpy as np
 
 from skensemble._engine.core.categories import lists_left
-from skensemble._engine.core.draws import child_seeds, draw, root_seeds
+from skensemble._engine.core.draws import child_seed, draw, root_seeds
 from skensemble._engine.core.monotonic import UNBOUNDED, bounds_of_pair
 from skensemble._engine.core.segments import Array
 from skensemble._engine.core.task import Rules
@@ -61,10 +62,11 @@ class Grower:
         self._min_hessian = {tree: min_hessian / own.hessian_unit for tree, own in packings.items()}
         # Each row has at least one unit of hessian.
         self._limits_hessian = max(self._min_hessian.values()) > rules.min_samples_leaf
+        self._common_limits: Limits | None = None
         self._direction = None
         if rules.monotonic is not None:
             self._direction = rules.monotonic[self.layout.feature].astype(np.float32)
-        self._seeds: dict[tuple[int, int], int] = {}  # by tree and path, once they are needed
+        self._seeds: dict[tuple[int, int], Any] = {}  # by tree and path, once they are needed
         self._records: dict[int, Array] = {}  # what each root proves of the wide columns
 
     def grow(
@@ -93,16 +95,15 @@ class Grower:
     def may_split(self, node: Node) -> bool:
         return node.sums[2] >= self._least_rows and node.depth != self.rules.max_depth
 
-    def seeds_of(self, nodes: list[tuple[int, int]]) -> Array:
-        """Return the seeds of these trees' paths, which are those of the depthwise grower."""
-        known = self._seeds
-        if roots := [node for node in nodes if node[1] == 1 and node not in known]:
-            seeds = root_seeds([self._tree_seeds[tree] for tree, _ in roots])
-            known.update(zip(roots, seeds.tolist(), strict=True))
-        if parents := [(tree, path // 2) for tree, path in nodes if (tree, path) not in known]:
-            children = [(tree, 2 * path + side) for side in (0, 1) for tree, path in parents]
-            known.update(zip(children, child_seeds(self.seeds_of(parents)).tolist(), strict=True))
-        return np.array([known[node] for node in nodes], np.uint64)
+    def seed_of(self, tree: int, path: int) -> Any:
+        """Return a node's seed, which is the one that the depthwise grower gives it."""
+        if (tree, path) not in self._seeds:
+            self._seeds[tree, path] = (
+                child_seed(self.seed_of(tree, path // 2), path % 2)
+                if path > 1
+                else root_seeds([self._tree_seeds[tree]])[0]
+            )
+        return self._seeds[tree, path]
 
     def _plant(self, pulls: Sequence[Magnitudes]) -> list[Node]:
         roots = [Node(tree, 1, [0, 0, self.n_active], 0) for tree in self.packings]
@@ -203,6 +204,8 @@ class Grower:
         return wide.trust(evidence, of_roots.swapaxes(0, 1), histograms)
 
     def _limits(self, nodes: list[Node], dtype: np.dtype) -> Limits:
+        if self._common_limits is not None:
+            return self._common_limits
         rules = self.rules
         limits = Limits(rules.min_samples_leaf, direction=self._direction)
         if rules.l1:
@@ -220,6 +223,8 @@ class Grower:
         if rules.interactions is not None or self._draws_features:
             by_column = self._allowed_features(nodes)[:, self.layout.feature_of_column]
             limits.is_allowed = by_column.repeat(self.layout.widths, axis=1)
+        elif len(self.packings) == 1 and rules.monotonic is None:
+            self._common_limits = limits  # These are the root's, which broadcast over any nodes.
         return limits
 
     def _allowed_features(self, nodes: list[Node]) -> Array:
@@ -229,7 +234,7 @@ class Grower:
         if rules.interactions is not None:
             is_allowed = np.array([node.groups for node in nodes]) @ rules.interactions
         if rules.max_features and self._draws_features:
-            seeds = self.seeds_of([(node.tree, node.path) for node in nodes])[:, None]
+            seeds = np.array([[self.seed_of(node.tree, node.path)] for node in nodes])
             keys = (draw(seeds, np.arange(n_features)) | 1) * is_allowed
             n_drawn = -(-is_allowed.sum(axis=1) * rules.max_features // n_features)
             is_allowed &= keys >= np.sort(keys)[np.arange(len(nodes)), -n_drawn][:, None]

@@ -5,9 +5,9 @@ from typing import cast
 
 import numpy as np
 
-from skensemble._engine import Matrix
+from skensemble._engine import HistogramLearner, Matrix, Tree
 from skensemble._losses import PerOutput
-from skensemble.ensemble._gradient.rounds import Booster, as_seen_by_loss
+from skensemble.ensemble._gradient.rounds import Booster, as_seen_by_loss, tree_seeds
 
 
 class PerOutputBooster(Booster):
@@ -28,9 +28,19 @@ class PerOutputBooster(Booster):
         self._trees, self._followed = list(model.trees), []
 
     def add_round(self, index: int) -> None:
-        for booster in self._boosters:
-            booster.add_round(index)
-        trees = tuple(booster.model().trees[-1] for booster in self._boosters)
-        self._trees += trees
-        for matrix, raw in self._followed:
-            replace(self.earlier, trees=trees).add_to(raw, matrix)
+        learner, seed = cast(HistogramLearner, self.learner), self._boosters[0].seed
+        trees: list[Tree] = []
+        # Trees that grow side by side share the trust in levels and the floor of the hessians.
+        is_apart = learner.table.wide.n_cells or learner.rules.min_hessian
+        for group in [[each] for each in self._boosters] if is_apart else [self._boosters]:
+            group[0]._prove_levels(index)
+            derivatives = [each.begin_round([seed, index]) for each in group]
+            gradient, hessian = (
+                None if own[0] is None else np.concatenate(own)
+                for own in zip(*derivatives, strict=True)
+            )
+            assert gradient is not None
+            seeds = tree_seeds(seed, index, 1) * len(group)
+            fits = learner.grow(gradient, hessian, group[0].bag, seeds)
+            trees += [each.end_round([fit])[0] for each, fit in zip(group, fits, strict=True)]
+        self._keep(trees)

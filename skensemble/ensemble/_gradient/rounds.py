@@ -4,9 +4,9 @@ Scores are held as `raw`, of shape (n_columns, n_rows): one column, and one tree
 regression and for two classes, and otherwise one for each class.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import InitVar, dataclass, field, replace
-from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
@@ -107,57 +107,60 @@ class Booster:
 
     def add_round(self, index: int) -> None:
         """Grow a round's trees, and add them to the model and to the scores."""
-        self._prove_levels(index, lambda _: self.raw)
+        self._prove_levels(index)
         seeds = tree_seeds(self.seed, index * self.earlier.n_columns, self.earlier.n_columns)
         grow = self._grow if self._sharded is None else self._sharded.grow
-        trees = [
-            following_rare_levels(tree, self.schema) for tree in grow(seeds, [self.seed, index])
-        ]
+        self._keep(grow(seeds, [self.seed, index]))
+
+    def _keep(self, grown: list[Tree]) -> None:
+        trees = [following_rare_levels(tree, self.schema) for tree in grown]
         self._trees += trees
         for matrix, raw in self._followed:
             replace(self.earlier, trees=tuple(trees)).add_to(raw, matrix)
 
     def _grow(self, seeds: list[int], bag_seed: list[int]) -> list[Tree]:
         """As `ShardRounds.grow`, for the trees and losses that need all rows at once."""
+        gradient, hessian = self.begin_round(bag_seed)
+        if isinstance(self.learner, HistogramLearner):
+            return self.end_round(self.learner.grow(gradient, hessian, self.bag, seeds))
+        assert isinstance(self.learner, ExactLearner)
+        descent = -gradient
+        fits = self.learner.grow(descent, self.bag, seeds)
+        if hessian is None:
+            return self.end_round(fits)
+        return self.end_round(fits, list(map(self._newton_steps, fits, descent, hessian)))
+
+    def begin_round(self, bag_seed: list[int]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Draw the bag, and return the (n_columns, n_rows) gradients and hessians."""
         if self.subsample < 1:
             self.bag = self._draw_bag(np.random.default_rng(bag_seed))
         self.loss = self.loss.adapt(self.y, self.scores, self.weight)
         gradient, hessian = self.loss.derivatives(self.y, self.scores)
         if self._heaps is not None:
             self._heaps.settle(gradient, self.scores, self.bag)
-        gradient = gradient.reshape(self.raw.shape)
-        hessian = None if hessian is None else hessian.reshape(self.raw.shape)
+        shape = self.raw.shape
+        return gradient.reshape(shape), None if hessian is None else hessian.reshape(shape)
 
-        if isinstance(self.learner, HistogramLearner):
-            fits = self.learner.grow(gradient, hessian, self.bag, seeds)
-            newton: list[np.ndarray | None] = [None] * len(seeds)
-        else:
-            assert isinstance(self.learner, ExactLearner)
-            descent = -gradient
-            fits = self.learner.grow(descent, self.bag, seeds)
-            newton = [
-                None if hessian is None else self._newton_steps(fit, descent[k], hessian[k])
-                for k, fit in enumerate(fits)
-            ]
-
-        trees = [self._with_best_leaves(*pair) for pair in zip(fits, newton, strict=True)]
+    def end_round(self, fits: list[Fit], newton: Sequence[np.ndarray] = ()) -> list[Tree]:
+        """Give the trees their best leaves, and add them to the scores."""
+        trees = [self._with_best_leaves(*pair) for pair in zip_longest(fits, newton)]
         for column, tree, fit in zip(self.raw, trees, fits, strict=True):
             column += (self.learning_rate * tree.value[:, 0]).take(fit.leaves, mode="wrap")
         if isinstance(self.learner, HistogramLearner):  # As in scikit-learn, these hold the rate.
             trees = [tree.replace(value=self.learning_rate * tree.value) for tree in trees]
         return trees
 
-    def _prove_levels(self, index: int, raw: Callable[[int], np.ndarray]) -> None:
-        """Keep the trust that levels earn before round 0, 1, 2, 4, 8..., whose scores `raw` gives.
+    def _prove_levels(self, index: int, raw: Callable[[int], np.ndarray] | None = None) -> None:
+        """Keep the trust that levels earn before round 0, 1, 2, 4, 8 and so on.
 
-        These rounds are so few that a warm start can go over them again.
+        These rounds are so few that a warm start can go over them again, with their `raw` scores.
         """
         learner = self.learner
         if not (isinstance(learner, ShardLearner) and learner.table.wide.n_cells):
             return
         wide, min_rows = learner.table.wide, learner.rules.min_samples_leaf / self.subsample
         if index.bit_count() <= 1:
-            for sums in self._level_sums(learner.shards, partial(raw, index)):
+            for sums in self._level_sums(learner.shards, lambda: raw(index) if raw else self.raw):
                 if (proof := wide.proof(*sums, min_rows)).any():
                     self._proven = np.maximum(proof, 0 if self._proven is None else self._proven)
         wide.proven = self._proven
