@@ -1,7 +1,15 @@
 site_name: skensemble
 site_description: Fast decision trees and ensembles with scikit-learn's API
 
-# There is no `nav`: every page under docs/ appears by its title.
+nav:
+  - Start: [index.md, tutorial.md, teaching.md]
+  - Switching: [differences.md, from-lightgbm.md, interop.md]
+  - Data: [data-frames.md, categories.md]
+  - Models: [choosing.md, auto.md, tuning.md, forests.md, boosting.md, stacking.md, uncertainty.md]
+  - Understanding: [explaining.md, drawing-trees.md]
+  - Production: [saving.md, serving.md, scaling.md, progress.md]
+  - Reference: [api.md, benchmarks.md, papers.md, architecture.md]
+
 theme:
   name: readthedocs
 

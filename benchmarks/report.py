@@ -30,13 +30,14 @@ class Claim:
     worst: float | None = None
     ours: str = OURS
     from_seconds: float = 0  # Cases that take the peer no longer do not count.
+    starting: str = ""  # Nor do those whose names start otherwise.
 
     def ratios(self, results, field="seconds"):
         """Return the peer's figure over ours, for each case that has both."""
         seconds, figures = (_by_case(results, self.suites, each) for each in ("seconds", field))
         figures = figures.reindex(columns=[self.peer, self.ours])
         figures = figures[seconds.reindex(columns=[self.peer])[self.peer] > self.from_seconds]
-        figures = figures[(figures > 0).all(axis=1)]
+        figures = figures[(figures > 0).all(axis=1)].filter(regex=f"^{self.starting}", axis=0)
         return (figures[self.peer] / figures[self.ours]).sort_values()
 
     @property
@@ -48,8 +49,14 @@ CLAIMS = [
     Claim(
         "random forest fit: arrays, frames, CSR", "forest forest-frames forest-csr", STOCK, 4, 1.5
     ),
+    Claim("random forest fit: arrays", "forest", STOCK),
+    Claim("random forest fit: frames with categories", "forest-frames", STOCK),
     Claim("random forest fit: arrays", "forest", INTEL, 1.5, 1),
     Claim("extra trees fit", "extra", STOCK, 1.7, 1),
+    Claim("bagging fit", "fits", STOCK, starting="Bagging"),
+    Claim("AdaBoost fit", "fits", STOCK, starting="AdaBoost"),
+    Claim("exact gradient boosting fit", "fits", STOCK, starting="GradientBoosting"),
+    Claim("single tree fit", "fits", STOCK, starting="DecisionTree"),
     Claim("histogram boosting fit, all options", "histogram", STOCK, 1.2, 0.8),
     Claim("histogram boosting fit, from 5,000 rows", "histogram", LIGHTGBM, 1, 0.6),
     Claim("prediction of 20,000 rows", "predict", STOCK, 4, 1.2),
