@@ -20,7 +20,8 @@ from skensemble._estimator.parallel import map_row_blocks
 from skensemble._estimator.progress import fit_with_callbacks
 from skensemble._estimator.unseen import with_new_levels
 from skensemble._input.frames import read_for_members
-from skensemble._input.schema import Schema, read_training
+from skensemble._input.schema import Schema
+from skensemble._input.training import read_training
 from skensemble._state import reduce_estimator, up_to_date
 
 Method = TypeVar("Method", bound=Callable[..., Any])

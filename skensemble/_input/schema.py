@@ -1,36 +1,34 @@
-"""The one path from a user's table to the matrix that the engine takes.
+"""What each column was at fit, and how later tables are converted to the engine's matrix.
 
-`read_training` fixes the kind and levels of each column in a `Schema`, and `Schema.read` converts
-later input to them. In the matrix NaN is missing, dates and durations are seconds, and a
-categorical column holds level codes.
+In the matrix NaN is missing, dates and durations are seconds, and a categorical column holds level
+codes.
 """
 
 import math
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import OutlierMixin
 
 from skensemble._input import levels as level_sets
 from skensemble._input import unseen
-from skensemble._input.columns import CellTypeError, Column, ColumnError
-from skensemble._input.float32 import Fragile, colliding_columns, fragile_values, join_fragile
+from skensemble._input.columns import Column, ColumnError
+from skensemble._input.float32 import Fragile
 from skensemble._input.frames import check_names, check_width, set_or_remove, unique_names
 from skensemble._input.kinds import (
-    FINITE_ONLY,
-    check_convertible,
     convert,
-    declared_categorical,
     decode,
-    infer,
+)
+from skensemble._input.matrices import (
+    assemble,
+    check_finite,
+    naming_column,
+    title,
 )
 from skensemble._input.notations import Notation, is_percentage
-from skensemble._input.orders import are_rising_numbers, constrained_orders, ranked
-from skensemble._input.subsets import Origins, open_part
+from skensemble._input.orders import ranked
 from skensemble._input.tables import FEW_ROWS, FLOATS, SparseTable, Table, open_table
 from skensemble._input.times import from_seconds
 
@@ -119,10 +117,10 @@ class Schema:
         return self.n_levels > 0 if self.n_levels.any() else None
 
     @cached_property
-    def _takes_numbers(self) -> np.ndarray:
+    def takes_numbers(self) -> np.ndarray:
         """The columns in which a number stands for itself."""
         takes = np.array([kind in ("number", "empty") for kind in self.kinds])
-        takes[[j for j, notation in self._written.items() if is_percentage(notation)]] = False
+        takes[[j for j, notation in self.written.items() if is_percentage(notation)]] = False
         takes[list(self.ordered)] = False
         return takes & (self.n_levels == 0)
 
@@ -132,12 +130,12 @@ class Schema:
         return {j: order for j, order in enumerate(self.orders or ()) if order is not None}
 
     @cached_property
-    def _written(self) -> dict[int, Notation]:
+    def written(self) -> dict[int, Notation]:
         return {j: each for j, each in enumerate(self.notations or ()) if each is not None}
 
     @cached_property
     def _is_plain(self) -> bool:
-        return bool(self._takes_numbers.all())
+        return bool(self.takes_numbers.all())
 
     @cached_property
     def _code_tables(self) -> dict[int, dict[Any, int]]:
@@ -222,12 +220,12 @@ class Schema:
             check_names(estimator, self.names, table.names)
             check_width(estimator, len(self.kinds), table.n_columns)
             matrix = self._convert(table, allow_inf)
-        return matrix if allow_inf else _check_finite(matrix, self.names)
+        return matrix if allow_inf else check_finite(matrix, self.names)
 
     def _convert(self, table: Table, allow_inf: bool) -> Any:
         def converted(j: int) -> np.ndarray:
             column = ranked(table.column(j), self.ordered.get(j))
-            column = decode(column, self.kinds[j], self.levels[j], self._written.get(j))
+            column = decode(column, self.kinds[j], self.levels[j], self.written.get(j))
             values = convert(column, self.kinds[j], self.levels[j], allow_inf)
             if j in self.counted:
                 self._place_unseen(j, column, values, table.n_rows)
@@ -238,9 +236,9 @@ class Schema:
         if table.n_rows <= FEW_ROWS and not isinstance(table, SparseTable):
             matrix, pending = self._convert_cells(table)
             for j in pending:
-                matrix[:, j] = _naming_column(converted, j, self.names)
+                matrix[:, j] = naming_column(converted, j, self.names)
             return matrix
-        return _assemble(table, self._takes_numbers & table.is_numeric, converted, self.names)
+        return assemble(table, self.takes_numbers & table.is_numeric, converted, self.names)
 
     def _place_unseen(self, j: int, column: Column, codes: np.ndarray, n_rows: int) -> None:
         """Fill in the codes of the values that matched no level, or object to them."""
@@ -257,7 +255,7 @@ class Schema:
         codes[rows] = self.code_for_unseen(j)
         if unseen.is_suspicious(found[-1], found.sum(), self.counted[j]):
             warnings.warn(
-                f"{_title(j, self.names)} has {found[-1]} of {found.sum()} values that were not "
+                f"{title(j, self.names)} has {found[-1]} of {found.sum()} values that were not "
                 "seen at fit. Check that it is spelt and coded as it was then.",
                 stacklevel=2,
             )
@@ -276,7 +274,7 @@ class Schema:
 
     def _convert_cells(self, table: Table) -> tuple[np.ndarray, set[int]]:
         """Convert plain numbers and levels; also return the columns that hold more."""
-        takes_numbers, code_tables = self._takes_numbers.tolist(), self._code_tables
+        takes_numbers, code_tables = self.takes_numbers.tolist(), self._code_tables
         rows, pending = [], set()
         for cells in table.cells():
             row = [np.nan] * len(cells)
@@ -286,7 +284,7 @@ class Schema:
                     continue
                 if takes_numbers[j] and cell_type in _PLAIN_NUMBERS and abs(cell) <= _LARGEST:
                     row[j] = cell
-                elif cell_type is str and self.kinds[j] == "text" and j not in self._written:
+                elif cell_type is str and self.kinds[j] == "text" and j not in self.written:
                     row[j] = self._text_code(j, cell)
                 elif cell_type in _PLAIN_NUMBERS and cell in code_tables.get(j, ()):
                     row[j] = code_tables[j][cell]
@@ -294,184 +292,3 @@ class Schema:
                     pending.add(j)
             rows.append(row)
         return np.array(rows, dtype=np.float64), pending
-
-
-def read_training(
-    estimator: Any,
-    X: Any,
-    categorical_features: Any = "from_dtype",
-    *,
-    allow_inf: bool = False,
-    extend: Schema | None = None,
-    pool: bool = True,
-) -> tuple[Schema, Any]:
-    """Read training input into a schema and a matrix. Nothing is set on the estimator.
-
-    For a warm start, `extend` is the schema of the earlier fit: kinds and codes stay as they
-    were, and new levels get the next codes. Without `pool`, every value stays a level of its own.
-    An ordered column under the estimator's `monotonic_cst` becomes numeric.
-    """
-    table = open_part(X)
-    origins = Origins(table)
-    notations = {} if extend is None else dict(extend._written)
-    names = None if table.names is None else np.array(table.names, dtype=object)
-    kinds = ["number"] * table.n_columns
-    levels: list[np.ndarray | None] = [None] * table.n_columns
-    counts: list[np.ndarray | None] = [None] * table.n_columns
-    refuses_numbers = np.zeros(table.n_columns, dtype=bool)
-    declared = declared_categorical(categorical_features, table)
-    constraints = getattr(estimator, "monotonic_cst", None)
-    orders = constrained_orders(constraints, table)
-    declared[list(orders)] = False
-    orders = {j: order for j, order in orders.items() if not are_rising_numbers(order)}
-    plain = table.is_numeric & ~declared
-    if extend is not None:
-        check_names(estimator, extend.names, table.names)
-        check_width(estimator, extend.n_features, table.n_columns)
-        names, levels, orders = extend.names, list(extend.levels), extend.ordered
-        declared = declared | (extend.n_levels > 0)
-        plain &= extend._takes_numbers
-
-    def converted(j: int) -> np.ndarray:
-        column = ranked(table.column(j), orders.get(j))
-        if extend is None or extend.kinds[j] == "empty":
-            all_texts = None if declared[j] or j in orders else origins.texts(j, column)
-            text_is_levels = isinstance(categorical_features, str)
-            column, levels[j] = infer(column, declared[j], text_is_levels, all_texts)
-            kinds[j] = column.kind
-            if column.notation is not None:
-                notations[j] = column.notation
-        else:
-            kinds[j] = extend.kinds[j]
-            column = decode(column, kinds[j], levels[j], notations.get(j))
-            if (old_levels := levels[j]) is not None:
-                check_convertible(column, kinds[j])
-                levels[j] = level_sets.extended(old_levels, kinds[j], column)
-        values = convert(column, kinds[j], levels[j], allow_inf)
-        if (found := levels[j]) is None or kinds[j] == "empty":
-            return values
-        refuses_numbers[j] = kinds[j] == "text" and unseen.lacks_numbers(found)
-        counts[j] = rows = unseen.count_codes(values, len(found), table.n_rows)
-        n_earlier = 0 if extend is None or extend.levels[j] is None else extend.unseen_code(j)
-        is_kept = unseen.kept_levels(rows, pool_rule(estimator), n_earlier)
-        if pool and not is_kept.all():
-            # The pooled values are read as they will be later, when they are no levels.
-            levels[j] = kept = found[is_kept]
-            values = convert(column, kinds[j], kept, allow_inf)
-            caseless_codes = partial(unseen.caseless_table, kept)
-            values[unseen.find_unseen(values, kinds[j], column, caseless_codes)] = len(kept)
-            counts[j] = unseen.count_codes(values, len(kept), table.n_rows)
-        return values
-
-    matrix = table.numbers() if plain.all() else _assemble(table, plain, converted, names)
-    has_missing = np.zeros(table.n_columns, dtype=bool)
-    if not np.isfinite(_stored(matrix)).all():
-        if not allow_inf:
-            _check_finite(matrix, names)
-        has_missing = _columns_with(np.isnan(_stored(matrix)), matrix)
-    if isinstance(matrix, np.ndarray) and has_missing.any():
-        for j in np.flatnonzero(plain & np.isnan(matrix[0])):
-            if (extend is None or extend.kinds[j] == "empty") and np.isnan(matrix[:, j]).all():
-                kinds[j] = "empty"
-    collides, fragile = colliding_columns(matrix), fragile_values(matrix)
-    if extend is not None:
-        has_missing |= extend.has_missing
-        collides = collides if extend.collides is None else collides | extend.collides
-        fragile = join_fragile([fragile, extend.fragile])
-    flags = has_missing, collides if collides.any() else None
-    written = tuple(map(notations.get, range(table.n_columns))) if notations else None
-    schema = Schema(names, tuple(kinds), tuple(levels), *flags, notations=written, fragile=fragile)
-    if orders:
-        schema = replace(schema, orders=tuple(map(orders.get, range(table.n_columns))))
-    return with_counts(schema, estimator, counts, refuses_numbers, table.n_rows, extend), matrix
-
-
-def pool_rule(estimator: Any) -> unseen.PoolRule:
-    """When the estimator makes one level of the values that occur once."""
-    rule: unseen.PoolRule = getattr(estimator, "_pools", unseen.pools_singles)
-    return rule
-
-
-def with_counts(
-    schema: Schema,
-    estimator: Any,
-    counts: list[np.ndarray | None],
-    refuses_numbers: np.ndarray,
-    n_rows: int,
-    earlier: Schema | None = None,
-) -> Schema:
-    """Complete a schema with what decides the fate of later values that are no levels."""
-    if all(each is None for each in counts):
-        return schema
-    codes_unseen = np.zeros(schema.n_features, dtype=bool)
-    for j, rows in enumerate(counts):
-        if rows is not None:
-            has_guide = rows[-1] > 0 or unseen.rare_levels(rows) is not None
-            codes_unseen[j] = has_guide or isinstance(estimator, OutlierMixin)
-    if earlier is not None and earlier.codes_unseen is not None:
-        codes_unseen |= earlier.codes_unseen
-        # The earlier pool may have held numbers, which its levels do not show.
-        was_text = np.array(earlier.kinds) == "text"
-        refuses_numbers = refuses_numbers & (~was_text | earlier.refuses_numbers)
-    return replace(
-        schema,
-        counts=tuple(counts),
-        codes_unseen=codes_unseen,
-        refuses_numbers=refuses_numbers,
-        n_rows=n_rows,
-    )
-
-
-def _assemble(
-    table: Table,
-    plain: np.ndarray,
-    converted: Callable[[int], np.ndarray],
-    names: np.ndarray | None,
-) -> Any:
-    """A new matrix with the `plain` columns as they are, and the others converted one by one."""
-    others = np.flatnonzero(~plain).tolist()
-    if isinstance(table, SparseTable):
-        return table.with_columns({j: _naming_column(converted, j, names) for j in others})
-    if table.is_matrix:
-        matrix = table.numbers()
-        matrix = matrix.copy(order="K") if matrix is table.data else matrix
-    else:
-        matrix = np.empty((table.n_rows, table.n_columns), order="F")
-        if plain.any():
-            matrix[:, plain] = table.numbers(np.flatnonzero(plain))
-    for j in others:
-        matrix[:, j] = _naming_column(converted, j, names)
-    return matrix
-
-
-def _naming_column(
-    converted: Callable[[int], np.ndarray], j: int, names: np.ndarray | None
-) -> np.ndarray:
-    try:
-        return converted(j)
-    except (ColumnError, CellTypeError) as error:
-        error_type = ValueError if isinstance(error, ValueError) else TypeError
-        raise error_type(f"{_title(j, names)} {error}") from None
-
-
-def _title(j: int, names: np.ndarray | None) -> str:
-    return f"Column {j if names is None else repr(names[j])} of X"
-
-
-def _stored(matrix: Any) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.data[: matrix.nnz]
-
-
-def _columns_with(flags: np.ndarray, matrix: Any) -> np.ndarray:
-    """Which columns hold a flagged one of the stored values."""
-    if isinstance(matrix, np.ndarray):
-        return np.asarray(flags.any(axis=0))
-    return np.bincount(matrix.tocoo().col[flags], minlength=matrix.shape[1]) > 0
-
-
-def _check_finite(matrix: Any, names: np.ndarray | None) -> Any:
-    infinite = np.isinf(_stored(matrix))
-    if np.count_nonzero(infinite):
-        j = int(_columns_with(infinite, matrix).argmax())
-        raise ValueError(f"Input X contains infinity. {_title(j, names)} {FINITE_ONLY}")
-    return matrix

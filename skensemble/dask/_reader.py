@@ -14,13 +14,14 @@ from skensemble._input.float32 import join_fragile
 from skensemble._input.frames import take
 from skensemble._input.kinds import infer
 from skensemble._input.notations import Notation, common_notation
-from skensemble._input.schema import Schema, pool_rule, read_training, with_counts
+from skensemble._input.schema import Schema
 from skensemble._input.targets import (
     has_several_outputs,
     read_target,
     read_weights,
     recode,
 )
+from skensemble._input.training import pool_rule, read_training, with_counts
 
 # The rows that a survey samples: from one partition at most, from all together, and at least.
 _SAMPLE_ROWS, _ALL_SAMPLES_ROWS, _FEWEST_SAMPLE_ROWS = 1000, 100_000, 100

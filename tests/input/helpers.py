@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from skensemble._input.schema import read_training
+from skensemble._input.training import read_training
 
 LIBRARIES = ["pandas", "polars", "pyarrow"]
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import skensemble as sk
-from skensemble._input.schema import read_training
+from skensemble._input.training import read_training
 from skensemble.inspection import export_rules, shap_values
 
 MODELS = {
