@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import get_pandas, get_polars
 
+from skensemble._input.columns import object_array
+
 _LONE_RECORD = (
     "X is a dict. Pass a list with one dict for each row, as [record], or make a dict of columns "
     "into a data frame."
@@ -37,7 +39,7 @@ def record_cells(records: Any, names: Any) -> np.ndarray:
                 "a value that is missing."
             )
         rows.append([record[key] for key in keys])
-    return np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
+    return object_array(chain.from_iterable(rows)).reshape(len(rows), -1)
 
 
 def records_as_frame(estimator: Any, X: Any) -> Any:

@@ -1,18 +1,11 @@
 """Walks that prediction has no use for: those that are recorded, and those that start midway."""
 
 import numpy as np
-from scipy import sparse
 
-from skensemble._engine import Matrix
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.prediction.walk import Walker, follow
 
 _LANES = 1 << 15  # This many (row, tree) pairs are walked together, to stay in the cache.
-
-
-def dense(matrix: Matrix) -> Array:
-    """Return a small part of the input as an array."""
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 class Tracer(Walker):

@@ -16,11 +16,12 @@ from sklearn.utils import Bunch, check_random_state
 
 from skensemble._compat import validate_params
 from skensemble._engine.core.segments import Array, first_of_each, flatnonzero, gather
+from skensemble._engine.core.task import dense
 from skensemble._estimator.parameters import integer
 from skensemble._input.targets import read_weights
 from skensemble.ensemble._bagged.out_of_bag import check_scorer_name
 from skensemble.inspection._curve import is_misclassified
-from skensemble.inspection._lanes import Tracer, dense
+from skensemble.inspection._lanes import Tracer
 from skensemble.inspection._models import bagged_trees, read_training_rows
 
 _LANES = 1 << 16  # rows x trees in a block, of which about a third are out of bag

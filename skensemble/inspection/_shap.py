@@ -8,6 +8,7 @@ from sklearn.utils import Bunch
 
 from skensemble._engine import TreeEnsemble
 from skensemble._engine.core.segments import Array
+from skensemble._engine.core.task import dense
 from skensemble._estimator.base import read_rows
 from skensemble._input.schema import Schema
 from skensemble._input.unseen import UNSEEN
@@ -16,7 +17,7 @@ from skensemble.ensemble._bagged.quantile import QuantileTrees
 from skensemble.ensemble._gradient.base import BaseBoosting
 from skensemble.ensemble._gradient.exact_base import init_scores
 from skensemble.ensemble._gradient.model import BoostedTrees
-from skensemble.inspection._lanes import Tracer, dense
+from skensemble.inspection._lanes import Tracer
 from skensemble.inspection._models import bagged_trees, is_bagged, unsupported
 from skensemble.inspection._tree_shap import tree_shap
 from skensemble.tree._classes import BaseDecisionTree

@@ -31,7 +31,8 @@ from skensemble._engine.core.segments import (
     sizes_of,
     starts_of,
 )
-from skensemble.inspection._lanes import Tracer, dense
+from skensemble._engine.core.task import dense
+from skensemble.inspection._lanes import Tracer
 
 # These three bound the memory, whatever the size of the model and of the data.
 _TESTS = 1 << 14  # on the paths of the leaves that are taken together

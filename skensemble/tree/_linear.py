@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import RegressorMixin
 
 from skensemble._compat import Interval
 from skensemble._engine import LinearLeaves, Matrix, Sample, Target, TreeEnsemble, encode, grow
+from skensemble._engine.core.task import dense
 from skensemble._estimator.base import atomic_fit
 from skensemble._estimator.parameters import (
     fraction,
@@ -321,8 +321,7 @@ class LinearTreeRegressor(RegressorMixin, BaseTree):
 
 
 def _dense_columns(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
-    taken = matrix[:, columns]
-    return np.asarray(taken.toarray() if sparse.issparse(taken) else taken, np.float64)
+    return np.asarray(dense(matrix[:, columns]), np.float64)
 
 
 def _standardized(columns: np.ndarray, scaling: np.ndarray) -> np.ndarray:

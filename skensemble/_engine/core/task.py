@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
+from scipy import sparse
+
 from skensemble._engine.core.segments import Array
 from skensemble._engine.core.tree import Tree
 
@@ -76,3 +78,8 @@ class Fit(NamedTuple):
 
     tree: Tree
     leaves: Array
+
+
+def dense(matrix: Matrix) -> Array:
+    """Return a small part of the input as an array."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from skensemble._engine import Matrix
 from skensemble._engine.core.segments import Array
+from skensemble._engine.core.task import dense
 
 _MOST_FEATURES = 600
 _FEWEST_ROWS = 2  # of a level that gets a feature
@@ -16,7 +16,7 @@ _LARGEST = 1e150  # Its square is finite.
 
 
 def _dense_columns(matrix: Matrix, columns: Array) -> Array:
-    values = matrix[:, columns].toarray() if sparse.issparse(matrix) else matrix[:, columns]
+    values = dense(matrix[:, columns])
     return values.astype(np.float64, order="C", copy=False).clip(-_LARGEST, _LARGEST)
 
 

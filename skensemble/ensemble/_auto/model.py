@@ -9,7 +9,7 @@ from skensemble._engine import Matrix, Model
 from skensemble._engine.core.segments import Array
 from skensemble._losses import Binomial, Loss, Multinomial, SquaredError, weighted_mean
 from skensemble.ensemble._conformal import Calibration
-from skensemble.ensemble._gradient.rounds import as_seen_by_loss
+from skensemble.ensemble._gradient.model import as_seen_by_loss
 from skensemble.ensemble._meta.foreign import ForeignEnsemble
 
 

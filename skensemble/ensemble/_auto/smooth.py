@@ -9,7 +9,7 @@ from skensemble._engine import Matrix
 from skensemble._engine.core.segments import Array
 from skensemble.ensemble._auto.features import Basis, Kernel
 from skensemble.ensemble._auto.task import BestStep, Deadline, Fitted, Task
-from skensemble.ensemble._gradient.rounds import as_seen_by_loss
+from skensemble.ensemble._gradient.model import as_seen_by_loss
 
 _N_PIECES, _N_CENTRES = 8, 500
 _PENALTIES = 64 / 4.0 ** np.arange(11)

@@ -12,7 +12,7 @@ from skensemble._engine.core.segments import Array
 from skensemble._input.schema import Schema
 from skensemble._losses import weighted_mean
 from skensemble.ensemble._auto.model import Link
-from skensemble.ensemble._gradient.rounds import as_seen_by_loss
+from skensemble.ensemble._gradient.model import as_seen_by_loss
 from skensemble.ensemble._meta.held_out import Fold
 
 # The cheap members learn from no more rows than this. Beyond it, only boosting gains much.

@@ -12,6 +12,7 @@ from sklearn.base import OutlierMixin
 from skensemble._compat import Interval, passes_for_stock
 from skensemble._engine import ForestPlan, Matrix, Tree, TreeEnsemble
 from skensemble._engine.core.bags import Bags, count_rows
+from skensemble._engine.core.task import dense
 from skensemble._engine.depthwise.forest import no_target
 from skensemble._estimator.base import atomic_fit, row_mapper
 from skensemble._estimator.parameters import (
@@ -66,8 +67,7 @@ class IsolationTrees(TreeEnsemble):
         No tree has a split for a value that it never saw, though one split would set it apart. So
         each such value shortens a row's paths by the factor that makes an average path one split.
         """
-        codes = matrix[:, list(self.unseen_codes)]
-        codes = codes if isinstance(codes, np.ndarray) else codes.toarray()
+        codes = dense(matrix[:, list(self.unseen_codes)])
         is_unseen = codes == list(self.unseen_codes.values())
         return is_unseen, self.unseen_factor ** is_unseen.sum(axis=1)
 

@@ -15,9 +15,8 @@ from skensemble._estimator.outputs import read_grid
 from skensemble._estimator.seeds import root_seed
 from skensemble._input.targets import read_labels, read_values
 from skensemble._losses import Loss, PerOutput
-from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._gradient.model import BoostedTrees, as_seen_by_loss
 from skensemble.ensemble._gradient.offsets import read_offset
-from skensemble.ensemble._gradient.rounds import as_seen_by_loss
 
 # Weights whose largest is further than this many binary digits from one are rescaled.
 _MAX_WEIGHT_EXPONENT = 30

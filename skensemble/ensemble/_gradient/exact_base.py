@@ -15,6 +15,7 @@ from skensemble._engine import ExactLearner, Target
 from skensemble._estimator.base import atomic_fit
 from skensemble._estimator.parameters import NON_NEGATIVE, fraction, integer, one_of, parameters
 from skensemble._estimator.progress import Progress
+from skensemble._input.columns import object_array
 from skensemble._input.frames import take
 from skensemble._input.subsets import rows_of
 from skensemble._input.targets import read_groups, read_weights
@@ -231,7 +232,7 @@ class BaseGradientBoosting(BaseEnsemble, BaseBoosting):
         return tree_members(template, model, start, self.schema_, None, "boosting")
 
     def _arranged(self, members: list[Any]) -> np.ndarray:
-        return np.fromiter(members, object, len(members)).reshape(-1, self.n_trees_per_iteration_)
+        return object_array(members).reshape(-1, self.n_trees_per_iteration_)
 
     def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> np.ndarray:
         if self.init is not None:

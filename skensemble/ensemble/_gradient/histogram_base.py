@@ -26,6 +26,7 @@ from skensemble._estimator.parameters import (
     share,
 )
 from skensemble._estimator.progress import Progress
+from skensemble._input.columns import object_array
 from skensemble._input.frames import take
 from skensemble._input.targets import (
     multiply_weights,
@@ -42,10 +43,10 @@ from skensemble.ensemble._gradient.base import (
 from skensemble.ensemble._gradient.histogram_record import HistogramRecord, rows_to_score
 from skensemble.ensemble._gradient.histogram_rules import check_derivatives, histogram_rules
 from skensemble.ensemble._gradient.loop import boost
-from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._gradient.model import BoostedTrees, as_seen_by_loss
 from skensemble.ensemble._gradient.offsets import best_start, read_offset
 from skensemble.ensemble._gradient.outputs import PerOutputBooster
-from skensemble.ensemble._gradient.rounds import Booster, as_seen_by_loss
+from skensemble.ensemble._gradient.rounds import Booster
 from skensemble.ensemble._gradient.stopping import Patience, ScoredRows, hold_out
 from skensemble.ensemble._members import show_as_members, tree_members
 from skensemble.tree._classes import DecisionTreeRegressor
@@ -315,7 +316,7 @@ class BaseHistGradientBoosting(BaseBoosting):
             unseeded, template = replace(model, seeds=(-1,) * len(model)), DecisionTreeRegressor()
             trees = tree_members(template, unseeded, 0, self.schema_, None, "histogram boosting")
             show_as_members(self, trees)
-            rounds = np.fromiter(trees, object, len(trees)).reshape(-1, model.n_columns)
+            rounds = object_array(trees).reshape(-1, model.n_columns)
             rounds.flags.writeable = False
             made = self._cache_members = model, rounds
         return made[1]

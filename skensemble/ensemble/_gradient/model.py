@@ -13,6 +13,11 @@ from skensemble._losses import Loss
 from skensemble.ensemble._conformal import Calibration
 
 
+def as_seen_by_loss(raw: np.ndarray) -> np.ndarray:
+    """Return a view of `raw` without its first axis if that has length one."""
+    return raw[0] if len(raw) == 1 else raw
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BoostedTrees(TreeEnsemble):
     """The trees come round by round, and those of a round add to the score columns in turn."""

@@ -6,8 +6,7 @@ import numpy as np
 
 from skensemble._input.targets import read_values
 from skensemble._losses import Loss, PerOutput, weighted_mean
-from skensemble.ensemble._gradient.model import BoostedTrees
-from skensemble.ensemble._gradient.rounds import as_seen_by_loss
+from skensemble.ensemble._gradient.model import BoostedTrees, as_seen_by_loss
 
 _MOST_STEPS = 100
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from skensemble._engine import HistogramLearner, Matrix, Tree
 from skensemble._losses import PerOutput
-from skensemble.ensemble._gradient.rounds import Booster, as_seen_by_loss, tree_seeds
+from skensemble.ensemble._gradient.model import as_seen_by_loss
+from skensemble.ensemble._gradient.rounds import Booster, tree_seeds
 
 
 class PerOutputBooster(Booster):

@@ -22,13 +22,8 @@ from skensemble._losses import Loss, Pinball
 from skensemble._losses.heaps import Heaps
 from skensemble._losses.outliers import Outliers
 from skensemble._losses.statistics import leaf_ratios, weighted_mean
-from skensemble.ensemble._gradient.model import BoostedTrees
+from skensemble.ensemble._gradient.model import BoostedTrees, as_seen_by_loss
 from skensemble.ensemble._gradient.sharded import ShardRounds, bag_of, needs_all_rows, share_scores
-
-
-def as_seen_by_loss(raw: np.ndarray) -> np.ndarray:
-    """Return a view of `raw` without its first axis if that has length one."""
-    return raw[0] if len(raw) == 1 else raw
 
 
 def tree_seeds(seed: int, first: int, count: int) -> list[int]:

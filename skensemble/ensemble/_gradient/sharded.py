@@ -23,6 +23,7 @@ from skensemble._losses import (
     SquaredError,
     Tweedie,
 )
+from skensemble.ensemble._gradient.model import as_seen_by_loss
 
 
 def needs_all_rows(loss: Loss) -> bool:
@@ -41,7 +42,7 @@ class RowScores:
 
     @property
     def for_loss(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.y, self.raw[0] if len(self.raw) == 1 else self.raw
+        return self.y, as_seen_by_loss(self.raw)
 
 
 def share_scores(shards: Shards, y: np.ndarray, weight: np.ndarray | None, raw: np.ndarray) -> None:

@@ -13,7 +13,8 @@ from sklearn.base import is_classifier
 
 from skensemble._losses import Loss, weighted_mean
 from skensemble._losses.statistics import weighted_quantile
-from skensemble.ensemble._gradient.rounds import Booster, as_seen_by_loss
+from skensemble.ensemble._gradient.model import as_seen_by_loss
+from skensemble.ensemble._gradient.rounds import Booster
 
 
 def stratified_rows(
