@@ -15,6 +15,8 @@ from skensemble._engine.core.segments import Array, flatnonzero, gather
 TIE = 1e-11
 # A histogram does not know its node's risk, so there the width is this share of the best gain.
 _TIE_OF_GAIN = 1e-9
+# A gain of no more than this many widths could be rounding alone.
+NOISE = 8
 
 _Gain = TypeVar("_Gain", float, Array)
 

@@ -1,6 +1,7 @@
 """A fitted tree, as flat read-only arrays."""
 
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,10 @@ class Tree:
 
     def replace(self, **arrays: Any) -> "Tree":
         """Return a tree that shares all arrays but the given ones."""
-        changed = {name: read_only(array) for name, array in arrays.items()}
-        return Tree(**self.__getstate__() | changed)
+        tree = Tree(*_fields_of(self))
+        for name, array in arrays.items():
+            setattr(tree, name, read_only(array))
+        return tree
 
     @property
     def n_nodes(self) -> int:
@@ -102,13 +105,14 @@ class Tree:
 
 
 FIELDS = tuple(field.name for field in fields(Tree))
+_fields_of = attrgetter(*FIELDS)
 
 
 def read_only(array: Any) -> Any:
     """Return a view that cannot be written to. What is no array passes through."""
     if isinstance(array, np.ndarray):
         array = array.view()
-        array.flags.writeable = False
+        array.setflags(False)
     return array
 
 

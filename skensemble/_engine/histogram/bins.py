@@ -9,7 +9,7 @@ from scipy import sparse
 
 from skensemble._engine.core.segments import Array, gather, narrowest, ranges, starts_of
 from skensemble._engine.core.task import Matrix
-from skensemble._engine.core.threads import Threads
+from skensemble._engine.core.threads import Threads, stretches
 from skensemble._engine.encoding.binning import Binner, Cells, bin_dense, bin_sparse
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.ranking import usual_codes
@@ -22,79 +22,102 @@ Rows = Array | range
 
 
 def of_rows(per_row: Array, rows: Rows) -> Array:
-    if isinstance(rows, range):
+    if type(rows) is range:
         return per_row[rows.start : rows.stop]
     return per_row.take(rows, 0, None, "wrap")
 
 
-def joined(parts: list[Rows]) -> Rows:
-    """Return the rows of several nodes, one node after another."""
-    if len(parts) == 1:
-        return parts[0]
-    is_root = isinstance(parts[0], range)  # roots come only with each other
-    return np.tile(np.arange(len(parts[0])), len(parts)) if is_root else np.concatenate(parts)
+def pieces(rows: Rows, most: int) -> list[Rows]:
+    """Cut the rows into even pieces of at most so many."""
+    if len(rows) <= most:
+        return [rows]
+    return [rows[piece] for piece in stretches(len(rows), -(-len(rows) // most))]
 
 
 class DenseBins:
-    """Where it narrows the rows a good deal, they list only cells outside the usual bins."""
+    """Where it narrows the rows a good deal, they list only cells outside the usual bins.
+
+    The first column always lists its cell, so that it adds up to the total.
+    """
 
     def __init__(self, cells: Cells, bins: Array) -> None:
         self.cells, self._by_column, self.n_rows = cells, bins, bins.shape[1]
-        n_columns, n_rows = bins.shape
-        usual, is_unusual = usual_codes(bins)
-        usual = usual[:, None]
-        parts = [slice(start, start + 4096) for start in range(0, n_rows, 4096)]
-        width = n_columns
-        if is_unusual.sum(axis=0).max() <= _WORTH_SKIPPING * n_columns:
-            width = max(int((bins[:, rows] != usual).sum(axis=0).max()) for rows in parts)
-        self.skipped = cells.first + usual[:, 0] if width < _WORTH_SKIPPING * n_columns else None
-        width = n_columns if self.skipped is None else width
-        self._holds_cells = self.skipped is not None or bins.size <= _CELLS_KEPT
+        parts = [slice(start, start + 4096) for start in range(0, self.n_rows, 4096)]
+        self.skipped, width = _skipped_cells(cells, bins, parts)
         dtype = bins.dtype
-        if self._holds_cells:
-            dtype = (
-                np.dtype(np.int32) if n_rows * width <= _CELLS_KEPT else narrowest(cells.n_cells)
-            )
-        self._by_row = np.empty((n_rows, width), dtype)
+        if self.n_rows * width <= _CELLS_KEPT:
+            dtype = np.dtype(np.int32)
+        elif len(self.skipped):
+            dtype = narrowest(cells.n_cells)
+        self._holds_cells = dtype != bins.dtype or len(self.skipped) > 0
+        self._by_row = np.zeros((self.n_rows, _padded(width, dtype)), dtype)
         for rows in parts:
-            own = bins[:, rows].T
+            own, out = bins[:, rows].T, self._by_row[rows, :width]
             if self._holds_cells:
                 own = own + cells.first.astype(dtype)
-            if self.skipped is None:
-                self._by_row[rows] = own
-                continue
-            is_listed = own != self.skipped
-            self._by_row[rows] = self.skipped[:width]  # padding, whose sums are thrown away
-            self._by_row[rows][np.arange(width) < is_listed.sum(axis=1)[:, None]] = own[is_listed]
-        self.entries_a_row, self._pattern = float(width), (np.zeros(0, np.int32),) * 2
+            if len(self.skipped):
+                is_listed = own != np.append(-1, self.skipped)
+                out[:] = self.skipped[:width]  # padding, whose sums are thrown away
+                out[np.arange(width) < is_listed.sum(axis=1)[:, None]] = own[is_listed]
+            else:
+                out[:] = own
+        self.entries_a_row, self._firsts, self._edges = width, *np.zeros((2, 0), np.int32)
 
     def column(self, column: int) -> Array:
         bins: Array = self._by_column[column]
         return bins
 
-    def entries(self, rows: Rows, width: int) -> tuple[Array, Array]:
-        """Return the `indices` and `indptr` of the rows' one-hot matrix, padded to `width`."""
-        cells = of_rows(self._by_row, rows).astype(np.int32, copy=False).ravel()
-        edges, firsts = self._pattern
-        if len(edges) <= width:
-            edges = np.arange(width + 1, dtype=np.int32) * self._by_row.shape[1]
-            firsts = np.tile(self.cells.first.astype(np.int32), 0 if self._holds_cells else width)
-            self._pattern = edges, firsts
+    def entries(self, rows: Rows) -> tuple[Array, Any]:
+        """Return the cells of the rows, one row after another, and how many each row has."""
+        listed, width = of_rows(self._by_row, rows), self.entries_a_row
+        if listed.itemsize == 4:
+            return listed.ravel(), width
+        cells = listed[:, :width].astype(np.int32).ravel()
         if not self._holds_cells:
-            cells += firsts[: len(cells)]
-        return cells, np.minimum(edges[: width + 1], len(cells))
+            if len(self._firsts) < len(cells):
+                self._firsts = np.tile(self.cells.first.astype(np.int32), len(rows))
+            cells += self._firsts[: len(cells)]
+        return cells, width
+
+    def edges(self, counts: Any, n_rows: int, width: int) -> Array:
+        """Return the `indptr` of the one-hot matrix of some rows, padded to `width` of them."""
+        if len(self._edges) <= width:
+            self._edges = np.arange(width + 1, dtype=np.int32) * counts
+        return np.minimum(self._edges[: width + 1], n_rows * counts)
+
+
+def _skipped_cells(cells: Cells, bins: Array, parts: list[slice]) -> tuple[Array, int]:
+    """Return the usual cell of each column but the first, if worth skipping, and a row's width."""
+    usual, is_unusual = usual_codes(bins[1:])
+    most = _WORTH_SKIPPING * len(bins) - 1
+    if is_unusual.sum(axis=0).max() < most:
+        width = max(int((bins[1:, rows] != usual[:, None]).sum(axis=0).max()) for rows in parts)
+        if width < most:
+            return cells.first[1:] + usual, width + 1
+    return cells.first[:0], len(bins)
+
+
+def _padded(width: int, dtype: np.dtype[Any]) -> int:
+    """Out of cache, NumPy gathers rows of 8, 16 or 32 bytes up to three times as fast as others."""
+    return (
+        1 << (width - 1).bit_length()
+        if dtype.itemsize < 4 and 0 < width * dtype.itemsize < 32
+        else width
+    )
 
 
 class SparseBins:
-    """Stores only the entries outside each column's bin of zero."""
+    """Stores only the entries outside each column's bin of zero, and all of the first column."""
 
     def __init__(self, cells: Cells, bins: sparse.csc_array, zero_bin: Array) -> None:
         self.cells, self._by_column, self._zero_bin = cells, bins, zero_bin
-        self.n_rows, self.entries_a_row = bins.shape[0], bins.nnz / bins.shape[0]
-        self.skipped: Array | None = cells.first + zero_bin
-        by_row = bins.tocsr()
-        self._cells = (by_row.data + cells.first[by_row.indices]).astype(np.int32)
-        self._first, self._count = by_row.indptr.astype(np.intp), np.diff(by_row.indptr)
+        self.n_rows, self.skipped = bins.shape[0], (cells.first + zero_bin)[1:]
+        by_row = bins[:, 1:].tocsr()
+        self._cells = (by_row.data + cells.first[1:][by_row.indices]).astype(np.int32)
+        if len(zero_bin):
+            self._cells = np.insert(self._cells, by_row.indptr[:-1], self.column(0))
+        self._first = by_row.indptr + np.arange(self.n_rows + 1)
+        self._count, self.entries_a_row = np.diff(self._first), len(self._cells) / self.n_rows
 
     def column(self, column: int) -> Array:
         stored = self._by_column
@@ -103,15 +126,16 @@ class SparseBins:
         bins[stored.indices[entries]] = stored.data[entries]
         return bins
 
-    def entries(self, rows: Rows, width: int) -> tuple[Array, Array]:
-        count = of_rows(self._count, rows)
+    def entries(self, rows: Rows) -> tuple[Array, Any]:
+        counts = of_rows(self._count, rows)
         if isinstance(rows, range):
-            cells = self._cells[self._first[rows.start] : self._first[rows.stop]]
-        else:
-            cells = gather(self._cells, ranges(gather(self._first, rows), count))
-        edges = np.full(width + 1, len(cells), np.int32)
-        edges[: len(rows)] = starts_of(count)
-        return cells, edges
+            return self._cells[self._first[rows.start] : self._first[rows.stop]], counts
+        return gather(self._cells, ranges(gather(self._first, rows), counts)), counts
+
+    def edges(self, counts: Any, n_rows: int, width: int) -> Array:
+        edges = np.full(width + 1, counts.sum(), np.int32)
+        edges[:n_rows] = starts_of(counts)
+        return edges
 
 
 Bins = DenseBins | SparseBins

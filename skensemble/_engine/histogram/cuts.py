@@ -7,46 +7,38 @@ the same calls, and none feels which others are.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from skensemble._engine.core.categories import cut_credit, level_order_keys
 from skensemble._engine.core.segments import Array, gather, zero_unless
-from skensemble._engine.core.ties import histogram_tolerance
 from skensemble._engine.histogram.layout import Layout, tiled
 
-Sums = Sequence[float]  # gradient, hessian and count, in the units of the words
+Sums = Sequence[float]  # of each field of a `WordFormat`, in the units of the words
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Limits:
     """What the cuts of some nodes must keep to, in the units of the words. None is no limit."""
 
-    min_rows: int
+    min_rows: Array  # as NumPy's own number, which it need not convert each time
     l1: Array | None = None  # (nodes, 1)
     l2: Array | None = None  # (nodes, 1)
     min_hessian: Any = None  # (nodes, 1), or one for all
     is_allowed: Array | None = None  # (nodes, cells)
     direction: Array | None = None  # (cells,) monotonic constraints
     bounds: Array | None = None  # (2, nodes, 1) the lowest and the highest step
+    takes_ties: bool = False  # whether a cut that gains nothing is told from one not allowed
 
 
 @dataclass(eq=False, slots=True)
-class Cut:
-    gain: float  # 0 if it is within rounding
-    cell: int
-    left: Sums
-    order: Array | None = None  # of the cells of all levels, if it cuts a categorical column
-    last_left: float | None = None  # the highest value on the left, if it cuts inside a bin
-
-
-class Scores(NamedTuple):
+class Scores:
     """All cuts of some nodes. The cells of untrusted columns may be left off the end."""
 
     gains: Array  # (nodes, cells)
     left: Array  # (fields, nodes, cells) the sums on the left
-    order: Any  # (nodes, cells of levels), if there are any
+    order: Any = None  # (nodes, cells of levels), if there are any
 
 
 def score_cuts(
@@ -57,6 +49,8 @@ def score_cuts(
     `trust` is that in the (nodes, cells) of the wide columns, if these are to be doubted.
     """
     n_cuts, n_columns = layout.n_cuts, len(layout.level_starts)
+    if layout.is_plain:
+        return Scores(cut_gains(histograms, totals, limits), histograms)
     if trust is not None:
         n_columns, trust = _trusted_columns(layout, trust)
     left, order = histograms[:, :, :n_cuts], None
@@ -67,7 +61,7 @@ def score_cuts(
         order = layout.level_sorter(n_columns).order(keys)
         left = _with_ordered_levels(layout, histograms, totals, order, starts)
     elif not n_cuts:
-        return Scores(np.zeros((totals.shape[1], 1)), totals, None)
+        return Scores(np.zeros((totals.shape[1], 1)), totals)
     gains = cut_gains(left, totals, limits)
     if len(layout.mirrors):
         gains[:, layout.mirrors] = 0
@@ -82,43 +76,26 @@ def score_cuts(
     return Scores(gains, left, order)
 
 
-def first_best_cuts(scores: Scores, sums: Sequence[Sums], n_cuts: int) -> list[Cut | None]:
-    """Return each node's best cut, if it gains. As in scikit-learn, a tie goes to the first."""
-    gains, left, cuts = scores.gains, scores.left, list[Cut | None]()
-    for node, cell in enumerate(gains.argmax(axis=1).tolist()):
-        gain, own = gains.item(node, cell), sums[node]
-        tolerance = histogram_tolerance(gain, own[0] / own[1] * own[0], gains.itemsize)
-        if not is_above_noise(gain, tolerance):
-            cuts.append(None)
-            continue
-        if gains.itemsize == 8:  # coarse sums are the same in any unit, and need no tolerance
-            cell = int((gains[node, : cell + 1] >= gain - tolerance).argmax())
-        order = scores.order[node] if cell >= n_cuts else None
-        cuts.append(Cut(gain, cell, left[:, node, cell].tolist(), order))
-    return cuts
-
-
-def is_above_noise(gain: float, tolerance: float) -> bool:
-    """Tell whether a gain is more than rounding could explain."""
-    return gain > 8 * tolerance
-
-
 def cut_gains(left: Array, totals: Array, limits: Limits) -> Array:
     """Return the gain of each cut, given the sums on its left by field; 0 if it is not allowed.
 
     Coarse int32 sums are scored in float32, which is finer than they are.
     """
-    g_left, h_left, n_left = left[0], left[1], left[2]
+    h_left, n_left = left[1], left[-1]
     h_right = totals[1] - h_left
-    valid = n_left >= limits.min_rows
-    valid &= n_left <= totals[2] - limits.min_rows
+    if len(left) == 2:
+        valid = np.minimum(h_left, h_right) >= limits.min_rows
+    else:
+        valid = n_left >= limits.min_rows
+        valid &= n_left <= totals[-1] - limits.min_rows
     if limits.min_hessian is not None:
         valid &= np.minimum(h_left, h_right) >= limits.min_hessian
     if limits.is_allowed is not None:
         valid &= limits.is_allowed[:, : valid.shape[1]]
     real = np.float32 if left.itemsize == 4 and limits.l1 is None else np.float64
-    g_left, h_left = g_left.astype(real, copy=False), h_left.astype(real, copy=False)
-    h_right, (g, h) = h_right.astype(real, copy=False), totals[:2].astype(real, copy=False)
+    if left.itemsize == 4:
+        left, h_right, totals = left[:2].astype(real), h_right.astype(real), totals.astype(real)
+    g_left, h_left, g, h = left[0], left[1], totals[0], totals[1]
     both, l1, l2, g_right = h, limits.l1, limits.l2, None
     if l2 is not None:
         l2 = l2.astype(real, copy=False)
@@ -135,9 +112,9 @@ def cut_gains(left: Array, totals: Array, limits: Limits) -> Array:
         if limits.direction is not None:  # it is positive where the left step is the higher one
             valid &= gain * limits.direction[: valid.shape[1]] <= 0
         gain *= gain
-        if real is np.float64:  # exact trees also take a cut that gains nothing
+        if limits.takes_ties:
             gain += 1e-10
-        gain /= h_left * h_right
+        gain /= np.multiply(h_left, h_right, h_right if limits.bounds is None else None)
         gain *= both
         if l2 is not None:  # the node itself pays the penalty only once
             gain -= g / both * g * (l2 / h)
@@ -150,7 +127,7 @@ def cut_gains(left: Array, totals: Array, limits: Limits) -> Array:
         gain -= loss
         valid &= left_step != right_step
     zero_unless(gain, valid)
-    return np.asarray(gain)
+    return gain
 
 
 def shrunk(gradient: Any, l1: Any) -> Any:

@@ -14,11 +14,11 @@ from skensemble._engine.core.frontier import Nodes
 from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings, starts_of
 from skensemble._engine.core.task import Fit, Matrix, Rules
 from skensemble._engine.core.threads import Threads
-from skensemble._engine.core.ties import TIE, histogram_tolerance, preferences
+from skensemble._engine.core.ties import NOISE, TIE, histogram_tolerance, preferences
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.scales import between
 from skensemble._engine.histogram.bins import Bins, DenseBins, Rows, bin_columns, of_rows
-from skensemble._engine.histogram.cuts import Cut, Limits, Scores, cut_gains, is_above_noise
+from skensemble._engine.histogram.cuts import Limits, Scores, cut_gains
 from skensemble._engine.histogram.grower import Grower
 from skensemble._engine.histogram.inner_cuts import SortedBins
 from skensemble._engine.histogram.levels import evidence_cap
@@ -104,29 +104,29 @@ class _ExactShard(Shard):
         values[stored.indices[entries]] = stored.data[entries]
         return values
 
-    def _sides(self, split: Split, rows: Rows) -> tuple[Array, Array]:
-        values = of_rows(self._values(split.column), rows)
+    def _goes_left(self, split: Split, rows: Rows) -> Array:
+        layout = self.table.layout
+        values = of_rows(self._values(column := layout.column.item(split.cell)), rows)
         if split.last_value is None:
-            left, right = super()._sides(split, rows)
+            is_left = super()._goes_left(split, rows)
         else:
             is_left = values <= split.last_value
-            if split.missing_bin >= 0:
+            if split.cell >= layout.first_missing_left:
                 is_left |= np.isnan(values)
-            left, right = flatnonzero(is_left), flatnonzero(~is_left)
         gap: tuple[Any, Any] = (
-            np.fmax.reduce(gather(values, left)),
-            np.fmin.reduce(gather(values, right)),
+            np.fmax.reduce(values.compress(is_left)),
+            np.fmin.reduce(values.compress(~is_left)),
         )
-        has_missing = bool(self.bins.cells.has_missing[split.column] and np.isnan(values.min()))
+        has_missing = bool(self.bins.cells.has_missing[column] and np.isnan(values.min()))
         self.gaps[split.path] = *gap, has_missing
-        return left, right
+        return is_left
 
-    def _sum(self, nodes: list[tuple[int, int]]) -> NodeSums:
+    def _sum(self, nodes: list[tuple[int, int, Rows]]) -> NodeSums:
         labels = self.label_of_path
-        for _, path in nodes if self.sorted_bins is not None else ():
+        for _, path, rows in nodes if self.sorted_bins is not None else ():
             if path > 1:  # the larger sibling keeps the parent's label
                 labels[path], labels[path ^ 1] = len(labels), labels[path // 2]
-                self.label_of_row[self.rows(0, path)] = labels[path]
+                self.label_of_row[rows] = labels[path]
         return super()._sum(nodes)
 
 
@@ -139,6 +139,8 @@ class _InnerCuts(NamedTuple):
 
 
 class _ExactGrower(Grower):
+    takes_ties = True
+
     def __init__(self, data: ShallowLearner, y: Array, weight: Array | None) -> None:
         rows: Rows = range(len(y)) if weight is None or weight.all() else flatnonzero(weight > 0)
         self.data, self.y, self.weight = data, y.astype(np.float64, copy=False), weight
@@ -164,7 +166,7 @@ class _ExactGrower(Grower):
 
     def _choose(
         self, nodes: list[Node], histograms: Array, totals: Array, scores: Scores, limits: Limits
-    ) -> list[Cut | None]:
+    ) -> None:
         """Choose among the best cuts between bins and inside them, as exact trees do."""
         best = scores.gains.max(axis=1)
         found = self._cuts_inside(nodes, histograms, totals, best, limits)
@@ -173,7 +175,7 @@ class _ExactGrower(Grower):
         gains, least = best.tolist(), np.full(len(nodes), np.inf)
         for at, (gain, node) in enumerate(zip(gains, nodes, strict=True)):
             tolerance = histogram_tolerance(gain, node.sums[0] / node.sums[1] * node.sums[0])
-            gains[at] = real = gain * is_above_noise(gain, tolerance)
+            gains[at] = real = gain * (gain > NOISE * tolerance)
             # Zero marks a cut that is not allowed. One that gains nothing can prepare the next.
             if gain and real * self._gain_unit >= self._least_gain and (real or self._varies(node)):
                 least[at] = max(gain - tolerance, 1e-200)
@@ -183,15 +185,17 @@ class _ExactGrower(Grower):
         if found is not None:  # they come first, as each lies below the edge of its bin
             places = flatnonzero(found.gain >= gather(least, found.node)).tolist()
             tied[:0] = ((found.node.item(at), found.cell.item(at), at) for at in places)
-        cuts: list[Cut | None] = [None] * len(nodes)
         for row, cell, at in self._winners(nodes, tied):
             if found is not None and at >= 0:
-                left, last = found.left[:, at].tolist(), found.last.item(at)
-                cuts[row] = Cut(gains[row], cell, left, None, last)
+                left, nodes[row].last_left = found.left[:, at], found.last.item(at)
             else:
-                order = scores.order[row] if cell >= self.layout.n_cuts else None
-                cuts[row] = Cut(gains[row], cell, scores.left[:, row, cell].tolist(), order)
-        return cuts
+                left, nodes[row].last_left = scores.left[:, row, cell], None
+            nodes[row].set_cut(gains[row], cell, left.tolist(), histograms[:, row, None])
+
+    def _split(self, node: Node) -> Split:
+        split = super()._split(node)
+        split.last_value = node.last_left
+        return split
 
     def _cuts_inside(
         self, nodes: list[Node], histograms: Array, totals: Array, best: Array, limits: Limits
@@ -235,9 +239,8 @@ class _ExactGrower(Grower):
         is_searched = [self.may_split(node) for node in grown.nodes]
         if not self._is_precise(grown.counts, weight, mean, variance)[is_searched].all():
             return None
-        split = [grown.nodes[place] for place in grown.parents]
-        gaps = np.array([shard.gaps[node.path] for node in split], np.float64).reshape(-1, 3)
-        column = self.layout.column[[node.cut.cell for node in split]]
+        gaps = np.array([shard.gaps[node.path] for node in grown.split], np.float64).reshape(-1, 3)
+        column = self.layout.column[[node.cell for node in grown.split]]
         thresholds = between(gaps[:, 0], gaps[:, 1], self.cells.resolution[column])
         statistics, depth_first = (weight, variance, mean[:, None]), not self.rules.max_leaf_nodes
         tree = grown.tree(
@@ -274,7 +277,7 @@ class _ExactGrower(Grower):
     def _is_precise(self, rows: Array, weight: Array, mean: Array, variance: Array) -> Array:
         spread, offset, packing = np.sqrt(variance), np.abs(mean - self.centre), self.packing
         error: Array | float = packing.gradient_unit
-        if packing.format.fields[1] != packing.format.fields[2]:  # the weights are rounded too
+        if packing.format.fields[1] != packing.format.fields[-1]:  # the weights are rounded too
             error = error + (offset + spread) * packing.hessian_unit
         is_fine = rows * error <= _PRECISION * weight * spread
         is_fine &= offset <= _LARGEST_OFFSET * spread

@@ -5,7 +5,7 @@ round grow side by side, and each divides several leaves at once: a *wave*.
 """
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, inf
 from operator import sub
 from typing import Any
 
@@ -16,14 +16,8 @@ from skensemble._engine.core.draws import child_seed, draw, root_seeds
 from skensemble._engine.core.monotonic import UNBOUNDED, bounds_of_pair
 from skensemble._engine.core.segments import Array
 from skensemble._engine.core.task import Rules
-from skensemble._engine.histogram.cuts import (
-    Cut,
-    Limits,
-    Scores,
-    first_best_cuts,
-    score_cuts,
-    shrunk,
-)
+from skensemble._engine.core.ties import NOISE, histogram_tolerance
+from skensemble._engine.histogram.cuts import Limits, Scores, score_cuts, shrunk
 from skensemble._engine.histogram.nodes import GrowingTree, Node
 from skensemble._engine.histogram.shard import NodeSums, Shard, Split
 from skensemble._engine.histogram.shards import Shards
@@ -43,6 +37,8 @@ _REACH, _LIKELY = 0.15, 0.9
 class Grower:
     """Grows the trees of some `packings`, which have one format, on `n_active` rows."""
 
+    takes_ties = False  # see `Limits`
+
     def __init__(
         self,
         shards: Shards,
@@ -55,6 +51,7 @@ class Grower:
         self.table = table = shards.table
         self.layout, self.cells = table.layout, table.cells
         self._least_rows = max(2 * rules.min_samples_leaf, rules.min_samples_split)
+        self._end_of_paths = inf if rules.max_depth is None else 1 << min(rules.max_depth, n_active)
         self._draws_features = (rules.max_features or table.n_features) < table.n_features
         # In the units of each tree's words.
         self._l1 = {tree: rules.l1 / own.gradient_unit for tree, own in packings.items()}
@@ -63,9 +60,11 @@ class Grower:
         # Each row has at least one unit of hessian.
         self._limits_hessian = max(self._min_hessian.values()) > rules.min_samples_leaf
         self._common_limits: Limits | None = None
+        self._is_constrained = rules.monotonic is not None or rules.interactions is not None
         self._direction = None
         if rules.monotonic is not None:
             self._direction = rules.monotonic[self.layout.feature].astype(np.float32)
+        self._at_once = ceil(_SEARCHED_AT_ONCE / 2 / max(self.layout.n_cells, 1))
         self._seeds: dict[tuple[int, int], Any] = {}  # by tree and path, once they are needed
         self._records: dict[int, Array] = {}  # what each root proves of the wide columns
 
@@ -89,11 +88,11 @@ class Grower:
         while due := [node for tree in trees for node in tree.advance(reach, most)]:
             self._divide(due)
         for root, tree, unit in zip(roots, trees, units, strict=True):
-            least_gains[root.tree] = tree.least_gain * unit
+            least_gains[root.tree] = tree.finish() * unit
         return trees
 
     def may_split(self, node: Node) -> bool:
-        return node.sums[2] >= self._least_rows and node.depth != self.rules.max_depth
+        return node.sums[-1] >= self._least_rows and node.path < self._end_of_paths
 
     def seed_of(self, tree: int, path: int) -> Any:
         """Return a node's seed, which is the one that the depthwise grower gives it."""
@@ -106,14 +105,14 @@ class Grower:
         return self._seeds[tree, path]
 
     def _plant(self, pulls: Sequence[Magnitudes]) -> list[Node]:
-        roots = [Node(tree, 1, [0, 0, self.n_active], 0) for tree in self.packings]
+        roots = [Node(tree, 1, [self.n_active]) for tree in self.packings]
         histograms, moments = self.shards.node_sums(Shard.plant, self.packings, pulls)
         if not (self.layout.n_cells and self.may_split(roots[0])):
             return roots
         first_column = histograms[:, :, : self.cells.width[0]]
         totals = first_column[:, :, -1] if self.layout.n_cuts else first_column.sum(axis=2)
         for number, (root, sums) in enumerate(zip(roots, totals.T.tolist(), strict=True)):
-            root.sums = sums
+            root.sums, root.bounds = sums, UNBOUNDED
             if moments is not None:
                 root.moments = moments[number]
             if self.rules.interactions is not None:
@@ -126,88 +125,98 @@ class Grower:
         splits, families = [], []
         for node, has_future in due:
             splits.append(split := self._split(node))
-            left, right = self._children(node)
+            tree, path, on_left = node.tree, 2 * node.path, node.left
+            small = Node(tree, path, on_left)
+            large = Node(tree, path + 1, [*map(sub, node.sums, on_left)])
+            node.children = small, large
+            if self._is_constrained:
+                self._hand_down_constraints(node, small, large)
+            if on_left[-1] > large.sums[-1]:
+                small, large = large, small
             # Only the smaller child is summed; the other is the difference.
-            small, large = (left, right) if left.sums[2] <= right.sums[2] else (right, left)
             if has_future and self.may_split(large):
                 split.summed = small.path
                 families.append((node, small, large))
+            else:
+                del node.histogram
         sums = self.shards.node_sums(Shard.split, splits)
-        at_once = ceil(_SEARCHED_AT_ONCE / 2 / self.layout.n_cells)
-        for first in range(0, len(families), at_once):
-            self._search_children(families[first : first + at_once], sums, first)
-        for node, _ in due:
-            del node.histogram
+        for first in range(0, len(families), self._at_once):
+            self._search_children(families[first : first + self._at_once], sums, first)
 
     def _search_children(
         self, families: list[tuple[Node, Node, Node]], sums: NodeSums, first: int
     ) -> None:
         """Search the children of some nodes, whose smaller ones have the sums from `first` on."""
-        parents, smalls, larges = zip(*families, strict=True)
-        of_small = sums.histograms[:, first : first + len(families)]
-        if sums.moments is not None:
-            for (parent, small, large), own in zip(families, sums.moments[first:], strict=False):
-                small.moments, large.moments = own, parent.moments - own
-        nodes, parts = list(larges), [parent.histogram for parent in parents]
-        for at, small in enumerate(smalls):
-            if small.sums[2] >= self._least_rows:
+        (of_smalls, moments), nodes, parts = sums, [], []
+        for at, (parent, small, large) in enumerate(families, first):
+            of_small = of_smalls[:, at, None]
+            nodes.append(large)
+            parts.append(np.subtract(parent.histogram, of_small, parent.histogram))
+            del parent.histogram
+            if small.sums[-1] >= self._least_rows:
                 nodes.append(small)
-                parts.append(of_small[:, at : at + 1])
-        if self.layout.n_cells > _COPIED_CELLS:
-            for at, parent in enumerate(parents):
-                parent.histogram -= of_small[:, at : at + 1]
-            for node, histogram in zip(nodes, parts, strict=True):
-                self._search([node], histogram)
-        else:
-            histograms = np.concatenate(parts, axis=1)
-            histograms[:, : len(larges)] -= of_small
-            self._search(nodes, histograms)
+                parts.append(of_small)
+            if moments is not None:
+                small.moments, large.moments = moments[at], parent.moments - moments[at]
+        if len(parts) > 1 and self.layout.n_cells <= _COPIED_CELLS:
+            self._search(nodes, np.concatenate(parts, 1))
+            return
+        for node, histogram in zip(nodes, parts, strict=True):
+            self._search([node], histogram)
 
     def _search(self, nodes: list[Node], histograms: Array, with_doubt: bool = False) -> None:
         """Give each node its best cut and its histogram, if it has a cut worth making."""
-        layout, wide = self.layout, self.table.wide
+        layout, n_wide = self.layout, self.table.wide.n_cells
         totals = np.array([node.sums for node in nodes], histograms.dtype).T[:, :, None]
-        with_doubt |= wide.n_cells > (_QUICK_CELLS if nodes[0].depth else 0)
+        with_doubt |= n_wide > (_QUICK_CELLS if nodes[0].path > 1 else 0)
         trust = self._trust(nodes, histograms, totals) if with_doubt else None
-        limits = self._limits(nodes, histograms.dtype)
+        limits = self._common_limits or self._limits(nodes, histograms.dtype)
         scores = score_cuts(layout, histograms, totals, trust, limits)
+        self._choose(nodes, histograms, totals, scores, limits)
+        if scores.order is None and not self.rules.min_gain:
+            return
         doubted = []
-        for at, cut in enumerate(self._choose(nodes, histograms, totals, scores, limits)):
-            if cut is None:
+        for at, node in enumerate(nodes):
+            if not node.priority:
                 continue
+            if 0 < self.rules.min_gain >= node.gain * self.packings[node.tree].gain_unit:
+                node.priority = 0.0
             # Doubt only lowers gains, so it matters only where a wide column wins without it.
-            if not with_doubt and cut.cell >= layout.n_cells - wide.n_cells:
+            elif not with_doubt and node.cell >= layout.n_cells - n_wide:
+                node.priority = 0.0
                 doubted.append(at)
-            else:
-                nodes[at].set_cut(cut, histograms[:, at : at + 1])
+            elif node.cell >= layout.n_cuts:
+                node.order = scores.order[at]
         if doubted:
             self._search([nodes[at] for at in doubted], histograms.take(doubted, 1), True)
 
     def _choose(
         self, nodes: list[Node], histograms: Array, totals: Array, scores: Scores, limits: Limits
-    ) -> list[Cut | None]:
-        cuts = first_best_cuts(scores, [node.sums for node in nodes], self.layout.n_cuts)
-        if not (least := self.rules.min_gain):
-            return cuts
-        return [
-            cut if cut and cut.gain * self.packings[node.tree].gain_unit > least else None
-            for node, cut in zip(nodes, cuts, strict=True)
-        ]
+    ) -> None:
+        """Set each node's best cut, if it gains. As in scikit-learn, a tie goes to the first."""
+        gains, left = scores.gains, scores.left
+        cells, size = gains.argmax(1).tolist(), gains.itemsize
+        for at, node in enumerate(nodes):
+            gain, sums = gains.item(at, cell := cells[at]), node.sums
+            tolerance = histogram_tolerance(gain, sums[0] / sums[1] * sums[0], size)
+            if gain > NOISE * tolerance:
+                if size == 8:  # coarse sums are the same in any unit, and need no tolerance
+                    cell = int((gains[at, : cell + 1] >= gain - tolerance).argmax())
+                node.set_cut(gain, cell, left[:, at, cell].tolist(), histograms[:, at, None])
 
     def _trust(self, nodes: list[Node], histograms: Array, totals: Array) -> Array:
         wide = self.table.wide
-        evidence = wide.evidence(np.array([node.moments for node in nodes]), histograms, totals[2])
-        if not nodes[0].depth:
+        evidence = wide.evidence(np.array([node.moments for node in nodes]), histograms, totals[-1])
+        if nodes[0].path == 1:
             records = evidence.record().reshape(2, len(nodes), -1).swapaxes(0, 1)
             self._records = dict(zip(self.packings, records, strict=True))
         of_roots = np.array([self._records[node.tree] for node in nodes])
         return wide.trust(evidence, of_roots.swapaxes(0, 1), histograms)
 
     def _limits(self, nodes: list[Node], dtype: np.dtype) -> Limits:
-        if self._common_limits is not None:
-            return self._common_limits
         rules = self.rules
-        limits = Limits(rules.min_samples_leaf, direction=self._direction)
+        limits = Limits(np.array(rules.min_samples_leaf, dtype), direction=self._direction)
+        limits.takes_ties = self.takes_ties
         if rules.l1:
             limits.l1 = np.array([[self._l1[node.tree]] for node in nodes])
         if rules.l2:
@@ -215,7 +224,7 @@ class Grower:
         if self._limits_hessian:
             most = 2**31 - 1 if dtype == np.int32 else 2**62
             least = {tree: ceil(min(own, most)) for tree, own in self._min_hessian.items()}
-            limits.min_hessian = least[nodes[0].tree]
+            limits.min_hessian = np.array(least[nodes[0].tree], dtype)
             if len(least) > 1:
                 limits.min_hessian = np.array([[least[node.tree]] for node in nodes], dtype)
         if rules.monotonic is not None and any(node.bounds != UNBOUNDED for node in nodes):
@@ -241,43 +250,31 @@ class Grower:
         return is_allowed
 
     def _split(self, node: Node) -> Split:
-        layout, cut = self.layout, node.cut
-        column = layout.column.item(cut.cell)
-        split = Split(node.tree, node.path, column, layout.bin.item(cut.cell), cut.last_left)
-        if cut.order is not None:
-            split.is_left = self._list_levels(node, cut.order, column)
-        elif layout.missing_left.item(cut.cell):
-            split.missing_bin = layout.missing_bin.item(column)
-        return split
+        if node.cell < self.layout.n_cuts:
+            return Split(node.tree, node.path, node.cell)
+        return Split(node.tree, node.path, node.cell, self._list_levels(node))
 
-    def _children(self, node: Node) -> tuple[Node, Node]:
-        rules, cut, tree = self.rules, node.cut, node.tree
-        left = Node(tree, 2 * node.path, cut.left, node.depth + 1)
-        right = Node(tree, left.path + 1, list(map(sub, node.sums, cut.left)), left.depth)
-        if rules.interactions is not None:
-            is_kept = rules.interactions[:, self.layout.feature.item(cut.cell)]
+    def _hand_down_constraints(self, node: Node, left: Node, right: Node) -> None:
+        if self.rules.interactions is not None:
+            is_kept = self.rules.interactions[:, self.layout.feature.item(node.cell)]
             left.groups = right.groups = node.groups & is_kept
         if self._direction is not None:
-            l1, l2, sums = self._l1[tree], self._l2[tree], (left.sums, right.sums)
+            l1, l2, sums = self._l1[node.tree], self._l2[node.tree], (left.sums, right.sums)
             steps = (-(shrunk(own[0], l1) if l1 else own[0]) / (own[1] + l2) for own in sums)
-            direction = self._direction.item(cut.cell)
+            direction = self._direction.item(node.cell)
             left.bounds, right.bounds = bounds_of_pair(node.bounds, direction, *steps)
-        node.children = left, right
-        return left, right
 
-    def _list_levels(self, node: Node, order: Array, column: int) -> Array:
+    def _list_levels(self, node: Node) -> Array:
         """Settle which side of a category split is listed and goes left. Tell it for each bin."""
-        layout, cut, width = self.layout, node.cut, self.cells.width.item(column)
-        first = cut.cell - layout.bin.item(cut.cell)
-        start, last = first - layout.n_cuts, cut.cell - layout.n_cuts
-        is_listed, is_present = (
-            np.zeros(width, bool),
-            node.histogram[2, 0, first : first + width] > 0,
-        )
-        is_listed[order[start : last + 1] - start] = True
-        has_missing = self.cells.has_missing[column] and is_present[-1]
-        if not lists_left(cut.left[2], node.sums[2], has_missing, is_listed[-1]):
-            is_listed, cut.left = ~is_listed, list(map(sub, node.sums, cut.left))
+        layout, column = self.layout, self.layout.column.item(node.cell)
+        first, width = node.cell - layout.bin.item(node.cell), self.cells.width.item(column)
+        start, last = first - layout.n_cuts, node.cell - layout.n_cuts
+        is_listed = np.zeros(width, bool)
+        is_listed[node.order[start : last + 1] - start] = True
+        is_present = node.histogram[-1, 0, first : first + width] > 0
+        has_missing = self.cells.has_missing.item(column) and is_present.item(-1)
+        if not lists_left(node.left[-1], node.sums[-1], has_missing, is_listed.item(-1)):
+            is_listed, node.left = ~is_listed, [*map(sub, node.sums, node.left)]
         is_listed &= is_present
         node.levels = layout.edge[first : first + width][is_listed]
         return is_listed

@@ -42,7 +42,7 @@ class SortedBins:
 
     def promising(self, histograms: Array, totals: Array, gain: Array, packing: Packing) -> Array:
         """Return the flat places of the (nodes, cells) inside which a cut could reach `gain`."""
-        g, h, count, magnitude = histograms[:, :, : len(self._size)]
+        g, h, magnitude, count = histograms[:, :, : len(self._size)]
         drift = h * (totals[0] / totals[1])
         excess, balance = g - drift, totals[1] - h
         balance *= h

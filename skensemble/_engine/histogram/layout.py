@@ -27,11 +27,13 @@ class Layout:
         self.widths, self.feature_of_column = width, cells.feature[column]
         self.feature = self.feature_of_column.repeat(width)
         self.missing_left = np.zeros(self.n_cells, bool)
-        self.missing_left[width[numeric].sum() : self.n_cuts] = True
+        self.first_missing_left = int(width[numeric].sum())
+        self.missing_left[self.first_missing_left : self.n_cuts] = True
         self.bin = ranges(np.zeros_like(width), width) - self.missing_left
         self.bin += (self.bin < 0) * width.repeat(width)
         # Missing alone on the left mirrors an earlier cut; those cells only start the sums.
         self.mirrors = self.starts[len(numeric) :]
+        self.is_plain = len(column) == len(numeric)  # without levels or missing values
         self.source = cells.first[self.column] + self.bin if len(again) else None
         self.edge = cells.edge[cells.first[self.column] + self.bin]
         self.missing_bin = np.where(cells.has_missing, cells.width - 1, -1)

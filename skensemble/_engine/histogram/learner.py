@@ -142,7 +142,7 @@ class ShardLearner:
         """
         bounds = [UNBOUNDED]
         for place in grown.parents:
-            direction = monotonic.item(self.table.layout.feature.item(grown.nodes[place].cut.cell))
+            direction = monotonic.item(self.table.layout.feature.item(grown.nodes[place].cell))
             bounds += bounds_of_pair(
                 bounds[place], direction, *steps[len(bounds) : len(bounds) + 2]
             )

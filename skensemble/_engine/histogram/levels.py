@@ -9,14 +9,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from skensemble._engine.core.categories import FEW_LEVELS, Evidence, capped_weights
-from skensemble._engine.core.segments import Array, flatnonzero, ranges, search_settings, starts_of
+from skensemble._engine.core.segments import (
+    Array,
+    flatnonzero,
+    narrowest,
+    ranges,
+    search_settings,
+    starts_of,
+)
 from skensemble._engine.encoding.binning import Cells
-from skensemble._engine.histogram.bins import Rows, joined, of_rows
+from skensemble._engine.histogram.bins import Rows, of_rows, pieces
 from skensemble._engine.histogram.layout import tiled
 from skensemble._engine.histogram.words import Magnitudes
 
 # Too little trust to earn a cut, but enough to put levels in the order of their steps.
 _TRACE = 1e-3
+_ROWS_AT_ONCE = 1 << 14
 
 LevelSums = tuple[Array, Array, int]  # each cell's moments and rows, and the number of all rows
 
@@ -52,19 +60,25 @@ class WideColumns:
         self.n_levels, self.widths = n_levels[first - cells.n_numeric :], cells.width[first:]
         self.starts, self.n_cells = starts_of(self.widths), int(self.widths.sum())
 
-    def sum(self, bins: list[Array], nodes: Sequence[tuple[Array, Rows]]) -> Array:
+    def cells_of(self, bins: list[Array]) -> Array:
+        """Return the (rows, columns) cells, given the bins of these columns."""
+        return np.stack(bins, axis=1, dtype=narrowest(self.n_cells)) + self.starts.astype(
+            narrowest(self.n_cells)
+        )
+
+    def sum(self, cells: Array, nodes: Sequence[tuple[Array, Rows]]) -> Array:
         """Return (nodes, cells) moments, given each node's rows and the moments of its tree."""
-        sums = np.zeros(len(nodes) * self.n_cells, np.complex128)
-        moments = np.concatenate([of_rows(own, rows) for own, rows in nodes])
-        first = np.arange(0, len(sums), self.n_cells).repeat([len(rows) for _, rows in nodes])
-        rows = joined([rows for _, rows in nodes])
-        for start, column in zip(self.starts.tolist(), bins, strict=True):
-            np.add.at(sums[start:], first + of_rows(column, rows), moments)
-        return sums.reshape(len(nodes), -1)
+        sums = np.zeros((len(nodes), self.n_cells), np.complex128)
+        for at, (moments, rows) in enumerate(nodes):
+            for piece in pieces(rows, _ROWS_AT_ONCE):
+                own = of_rows(moments, piece)
+                own = own.repeat(cells.shape[1]) if cells.shape[1] > 1 else own
+                np.add.at(sums[at], of_rows(cells, piece).ravel(), own)
+        return sums
 
     def evidence(self, moments: Array, histograms: Array, n_rows: Array) -> Evidence:
         """Return the evidence of some nodes, with a group for each node and column."""
-        rows = histograms[2, :, -self.n_cells :].astype(np.float32)
+        rows = histograms[-1, :, -self.n_cells :].astype(np.float32)
         means = np.add.reduce(moments[:, : self.widths.item(0)], 1, keepdims=True) / n_rows
         mean = means.real
         variance = np.maximum(means.imag - mean * mean, 1e-12 * means.imag + 1e-16)
@@ -81,9 +95,9 @@ class WideColumns:
     ) -> LevelSums:
         """Return the sums over the rows that have weight. Those of several shards add up."""
         rows: Rows = range(len(pull)) if weight is None else flatnonzero(weight > 0)
-        moments = row_moments(pull, of_all)
-        counts = self.sum(bins, [(np.ones_like(moments), rows)])[0].real
-        return self.sum(bins, [(moments, rows)]), counts, len(rows)
+        cells, moments = self.cells_of(bins), row_moments(pull, of_all)
+        counts = self.sum(cells, [(np.ones_like(moments), rows)])[0].real
+        return self.sum(cells, [(moments, rows)]), counts, len(rows)
 
     def proof(self, sums: Array, counts: Array, n_rows: int, min_rows: float) -> Array:
         """Return what is `proven` by the levels that stand out in an unweighted gradient.
@@ -91,7 +105,7 @@ class WideColumns:
         Boosting would otherwise leave a level once what remains of its effect looks like chance.
         """
         with search_settings():
-            evidence = self.evidence(sums, np.tile(counts, (3, 1, 1)), np.array(n_rows))
+            evidence = self.evidence(sums, counts[None, None], np.array(n_rows))
             trust = np.minimum(np.fmax(evidence.own_trust(self.n_levels), 0), 1 - _TRACE)
         # A level too small for a leaf needs company. A few take turns, lest one be dragged along.
         needs_company = np.logical_or.reduceat((trust > 0.5) & (counts < min_rows), self.starts)
@@ -104,5 +118,5 @@ class WideColumns:
         trust = evidence.trust(n_levels, records.reshape(2, -1), self._few)
         trust = trust.reshape(-1, self.n_cells)
         if self.proven is not None:
-            np.maximum(trust, histograms[2, :, -self.n_cells :] * self.proven, out=trust)
+            np.maximum(trust, histograms[-1, :, -self.n_cells :] * self.proven, out=trust)
         return trust

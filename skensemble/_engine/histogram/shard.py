@@ -7,7 +7,7 @@ of trees `plant`, `split` a few times, and `close`; and at last `leaf_values`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from skensemble._engine.core.categories import FEW_LEVELS
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.core.weights import as_counts
 from skensemble._engine.encoding.binning import Cells
-from skensemble._engine.histogram.bins import Bins, Rows, joined
+from skensemble._engine.histogram.bins import Bins, Rows
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.levels import WideColumns, evidence_cap, row_moments
 from skensemble._engine.histogram.sums import Summer
@@ -65,17 +65,14 @@ class Split:
 
     tree: int
     path: int
-    column: int
-    last_bin: int  # the bins up to this one go left
+    cell: int  # of the `Layout`. The bins up to its own go left,
+    is_left: Array | None = None  # or, in a categorical column, those that are marked,
     last_value: float | None = None  # or, for an exact cut inside a bin, the values up to this one
-    missing_bin: int = -1  # this bin goes left too
-    is_left: Array | None = None  # for a categorical column, whether each bin goes left instead
     summed: int | None = None  # the path of the child whose histogram is wanted
 
 
-class NodeSums(NamedTuple):
-    histograms: Array  # (fields, nodes, cells)
-    moments: Any  # (nodes, cells of the wide columns), if there are any
+# The (fields, nodes, cells) histograms, and the (nodes, cells) moments of any wide columns.
+NodeSums = tuple[Array, Any]
 
 
 class Shard:
@@ -87,7 +84,9 @@ class Shard:
         self.table, self.bins = table, bins
         self.span = slice(first_row, first_row + bins.n_rows)
         self._summer = Summer(bins, table.layout)
-        self._wide_bins = [bins.column(column) for column in table.wide.columns]
+        self._wide_cells = None
+        if table.wide.n_cells:
+            self._wide_cells = table.wide.cells_of(list(map(bins.column, table.wide.columns)))
         self._leaves: dict[int, tuple[Array, Array]] = {}  # each tree's rows by leaf, and sizes
         self.set_bag(None)
 
@@ -119,7 +118,7 @@ class Shard:
         table, weight, extra = self.table, self._weight, []
         self._pull, self._trees_left = None, len(gradient)
         if weight is not None:
-            if table.is_weighted and self._wide_bins:
+            if table.is_weighted and table.wide.n_cells:
                 self._pull = gradient * np.minimum(weight, table.evidence_cap)
                 extra.append(np.abs(self._pull))
             if table.is_weighted and hessian is not None:
@@ -155,27 +154,28 @@ class Shard:
             gradient, *hessian = (each[tree] for each in self._searched)
             self._words[tree] = packing.words(gradient, hessian[0] if hessian else None)
             self._format = packing.format
-            if self._wide_bins:
+            if self._wide_cells is not None:
                 pull = gradient if self._pull is None else self._pull[tree]
                 self._moments[tree] = row_moments(pull, pulls[tree])
         # Each node's rows, with the active ones first, and the number of those.
-        self._nodes = {(tree, 1): (self._root, self.n_active) for tree in packings}
-        return self._sum(list(self._nodes))
+        self._nodes = {tree: {1: (self._root, self.n_active)} for tree in packings}
+        return self._sum([(tree, 1, self._root[: self.n_active]) for tree in packings])
 
     def split(self, splits: Sequence[Split]) -> NodeSums | None:
         """Divide some nodes, and return the sums of the children that are asked for."""
-        nodes, summed = self._nodes, []
+        summed, has_idle = [], self.n_active < self.bins.n_rows
         for split in splits:
-            tree, path = split.tree, split.path
-            rows, n_active = nodes.pop((tree, path))
-            left, right = self._sides(split, rows)
-            n_left = len(left) if n_active == len(rows) else int(left.searchsorted(n_active))
+            nodes, path = self._nodes[split.tree], split.path
+            rows, n_active = nodes.pop(path)
+            is_left = self._goes_left(split, rows)
+            left, right = is_left.nonzero()[0], (~is_left).nonzero()[0]
+            n_left = int(left.searchsorted(n_active)) if has_idle else len(left)
             if type(rows) is np.ndarray:
                 left, right = rows.take(left, 0, None, "wrap"), rows.take(right, 0, None, "wrap")
-            nodes[tree, 2 * path] = left, n_left
-            nodes[tree, 2 * path + 1] = right, n_active - n_left
+            nodes[2 * path], nodes[2 * path + 1] = (left, n_left), (right, n_active - n_left)
             if split.summed:
-                summed.append((tree, split.summed))
+                rows, n_active = nodes[split.summed]
+                summed.append((split.tree, split.summed, rows[:n_active] if has_idle else rows))
         return self._sum(summed) if summed else None
 
     def close(self, leaves: dict[int, list[int]]) -> Array:
@@ -205,38 +205,35 @@ class Shard:
         return values
 
     def rows_by_leaf(self, tree: int, paths: list[int]) -> tuple[Array, Array]:
-        rows = [self.rows(tree, path) for path in paths]
-        sizes = np.array([len(some) for some in rows])
+        nodes = self._nodes[tree]
+        rows = [nodes[path][0] if path in nodes else self.rows(tree, path) for path in paths]
+        sizes = np.array(list(map(len, rows)))
         return np.arange(sizes[0]) if isinstance(rows[0], range) else np.concatenate(rows), sizes
 
     def rows(self, tree: int, path: int) -> Rows:
-        if (tree, path) in self._nodes:
-            return self._nodes[tree, path][0]
-        return joined([self.rows(tree, 2 * path), self.rows(tree, 2 * path + 1)])
+        if path in self._nodes[tree]:
+            return self._nodes[tree][path][0]
+        return np.concatenate([self.rows(tree, 2 * path), self.rows(tree, 2 * path + 1)])
 
-    def _sides(self, split: Split, rows: Rows) -> tuple[Array, Array]:
-        """Return the places among the node's rows that go left, and those that go right."""
-        bins = self.bins.column(split.column)
+    def _goes_left(self, split: Split, rows: Rows) -> Array:
+        layout, cell = self.table.layout, split.cell
+        bins = self.bins.column(column := layout.column.item(cell))
         if type(rows) is np.ndarray:
             bins = bins.take(rows, 0, None, "wrap")
         if split.is_left is not None:
-            is_left = gather(split.is_left, bins)
-        else:
-            is_left = bins <= split.last_bin
-            if split.missing_bin >= 0:
-                is_left |= bins == split.missing_bin
-        return is_left.nonzero()[0], (~is_left).nonzero()[0]
+            return gather(split.is_left, bins)
+        is_left = bins <= layout.bin.item(cell)
+        if cell >= layout.first_missing_left:
+            is_left |= bins == layout.missing_bin.item(column)
+        return is_left
 
-    def _sum(self, nodes: list[tuple[int, int]]) -> NodeSums:
-        words, moments = [], []
-        for node in nodes:
-            rows, n_active = self._nodes[node]
-            rows = rows if n_active == len(rows) else rows[:n_active]
-            words.append((self._words[node[0]], rows))
-            if self._wide_bins:
-                moments.append((self._moments[node[0]], rows))
-        of_levels = self.table.wide.sum(self._wide_bins, moments) if moments else None
-        return NodeSums(self._summer.histograms(self._format, words), of_levels)
+    def _sum(self, nodes: list[tuple[int, int, Rows]]) -> NodeSums:
+        """Sum some nodes, given the tree, the path and the active rows of each."""
+        words, moments = [(self._words[tree], rows) for tree, _, rows in nodes], None
+        if self._wide_cells is not None:
+            own = [(self._moments[tree], rows) for tree, _, rows in nodes]
+            moments = self.table.wide.sum(self._wide_cells, own)
+        return self._summer.histograms(self._format, words), moments
 
 
 def overshoot(absolute_gradient: Any, hessian: Any) -> Any:

@@ -1,25 +1,23 @@
 """Sum the words of nodes' rows into their histograms.
 
 A matrix with one column a row and a one in each of the row's cells, times the vector of words, is
-the histogram of all features at once. Small nodes share a product, each with cells of its own, and
-large ones take several. SciPy's product releases the GIL.
+the histogram of all features at once. That product releases the GIL and is the quickest for many
+rows. Few rows would not repay setting it up, and are added to their cells directly.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 from scipy import sparse
 
 from skensemble._engine.core.segments import Array, gather
-from skensemble._engine.core.threads import stretches
-from skensemble._engine.histogram.bins import Bins, Rows, joined, of_rows
+from skensemble._engine.histogram.bins import Bins, Rows, of_rows, pieces
 from skensemble._engine.histogram.layout import Layout
-from skensemble._engine.histogram.totals import reduce_segments
 from skensemble._engine.histogram.words import WordFormat
 
-# The entries and the cells of one product stay in cache.
+# The entries of one product, and the cells of the nodes that are unpacked together, stay in cache.
 _ENTRIES_AT_ONCE, _CELLS_AT_ONCE = 1 << 17, 1 << 15
+_PRODUCT_FROM = 20_000  # entries, beyond one for each cell
 
 NodeRows = tuple[list[Array], Rows]  # the words of a node's tree, and the node's rows
 
@@ -27,92 +25,96 @@ NodeRows = tuple[list[Array], Rows]  # the words of a node's tree, and the node'
 class Summer:
     def __init__(self, bins: Bins, layout: Layout) -> None:
         self._bins, self._layout, self._n_cells = bins, layout, bins.cells.n_cells
-        # Refilling a matrix costs a tenth of making one, so they are kept by their shape.
-        self._matrices: dict[tuple[int, int], tuple[sparse.csc_array, Array]] = {}
+        # Refilling a matrix costs a tenth of making one, so they are kept by their columns.
+        self._matrices: dict[int, tuple[sparse.csc_array, Array]] = {}
         self._ones = np.ones(0, np.int64)
-        entries = max(_ENTRIES_AT_ONCE, 32 * self._n_cells)
-        self._most_rows = max(64, int(entries / max(bins.entries_a_row, 1)))
+        a_row = max(bins.entries_a_row, 1)
+        self._most_rows = max(64, int(max(_ENTRIES_AT_ONCE, 32 * self._n_cells) / a_row))
+        self._few_rows = int((_PRODUCT_FROM + self._n_cells) / a_row)
         self._most_nodes = max(1, _CELLS_AT_ONCE // max(self._n_cells, 1))
-        self._first_cells = np.arange(self._most_nodes, dtype=np.int32) * self._n_cells
+        self._places: dict[int, tuple[Array, Array, Array]] = {}
 
     def histograms(self, word_format: WordFormat, nodes: Sequence[NodeRows]) -> Array:
         """Return the (fields, nodes, cells) sums; see `Layout`."""
-        shape = len(word_format.fields), len(nodes), self._layout.n_cells
+        n_nodes, most = len(nodes), self._most_nodes
+        shape = len(word_format.fields), n_nodes, self._layout.n_cells
         histograms: Array = np.empty(shape, word_format.dtype)
-        first, most_rows = 0, min(word_format.max_rows, self._most_rows)
-        while first < len(nodes) and self._n_cells:
-            (words, rows), end = nodes[first], first + 1
-            if len(rows) > most_rows:
-                self._sum_large(word_format, words, rows, histograms[:, first])
-            else:
-                n_rows, last = len(rows), min(len(nodes), first + self._most_nodes)
-                while end < last and (n_rows := n_rows + len(nodes[end][1])) <= most_rows:
-                    end += 1
-                own = histograms[:, first] if end == first + 1 else histograms[:, first:end]
-                word_format.unpack(map(self._arrange, self._products(nodes[first:end])), own)
-            first = end
+        if n_nodes <= most:
+            return self._sum(word_format, nodes, histograms) if self._n_cells else histograms
+        for first in range(0, n_nodes, most):
+            self._sum(word_format, nodes[first : first + most], histograms[:, first : first + most])
         return histograms
 
-    def _sum_large(
-        self, word_format: WordFormat, words: list[Array], rows: Rows, out: Array
-    ) -> None:
-        """Sum one node in pieces that cannot overflow the words, each in several products."""
-        for number, piece in enumerate(_pieces(rows, word_format.max_rows)):
-            first, *others = _pieces(piece, self._most_rows)
-            by_word = self._products([(words, first)])
-            for some in others:
-                for sums, more in zip(by_word, self._products([(words, some)]), strict=True):
-                    sums += more
-            if number:
-                out += word_format.unpack(map(self._arrange, by_word))
-            else:
-                word_format.unpack(map(self._arrange, by_word), out)
+    def _sum(self, word_format: WordFormat, nodes: Sequence[NodeRows], out: Array) -> Array:
+        """Sum a few nodes. The rows that would overflow a node's words are added afterwards."""
+        sums = np.zeros((len(nodes[0][0]), len(nodes), self._n_cells), np.int64)
+        most, beyond = word_format.max_rows, []
+        for at, (words, rows) in enumerate(nodes):
+            if len(rows) > most:
+                beyond.append((at, words, rows[most:]))
+                rows = rows[:most]
+            self._add(sums, at, words, rows)
+        word_format.unpack(self._arranged(sums), out)
+        for at, words, rows in beyond:
+            out[:, at, None] += self._sum_in_pieces(word_format, words, rows)
+        return out
 
-    def _products(self, nodes: Sequence[NodeRows]) -> list[Array]:
-        """Return each word's sums in each cell: a vector for one node, or else (nodes, cells)."""
-        rows, n_nodes, n_cells = joined([rows for _, rows in nodes]), len(nodes), self._n_cells
-        shape = n_cells << (n_nodes - 1).bit_length(), 1 << max(8, (len(rows) - 1).bit_length())
-        if shape not in self._matrices:  # padded with empty rows and columns
-            self._matrices[shape] = (
-                sparse.csc_array(shape, dtype=np.int64),
-                np.zeros(shape[1], np.int64),
-            )
-        matrix, vector = self._matrices[shape]
-        cells, edges = self._bins.entries(rows, shape[1])
-        ends = list(accumulate((len(rows) for _, rows in nodes), initial=0))
-        if n_nodes > 1:
-            entries = edges.take(ends)
-            cells += self._first_cells[:n_nodes].repeat(entries[1:] - entries[:-1])
+    def _sum_in_pieces(self, word_format: WordFormat, words: list[Array], rows: Rows) -> Array:
+        fields = np.zeros((len(word_format.fields), 1, self._n_cells), word_format.dtype)
+        for piece in pieces(rows, word_format.max_rows):
+            sums = np.zeros((len(words), 1, self._n_cells), np.int64)
+            self._add(sums, 0, words, piece)
+            fields += word_format.unpack(sums)
+        return self._arranged(fields)
+
+    def _add(self, sums: Array, at: int, words: list[Array], rows: Rows) -> None:
+        """Add the words of some rows to one node of some (words, nodes, cells) sums."""
+        if len(rows) > self._few_rows:
+            for piece in pieces(rows, self._most_rows):
+                self._add_product(sums[:, at], words, piece)
+            return
+        cells, counts = self._bins.entries(rows)
+        for number, word in enumerate(words):
+            np.add.at(sums[number, at], cells, of_rows(word, rows).repeat(counts))
+
+    def _add_product(self, sums: Array, words: list[Array], rows: Rows) -> None:
+        width = 1 << (len(rows) - 1).bit_length()  # the matrix is padded with empty columns
+        if width not in self._matrices:
+            matrix = sparse.csc_array((self._n_cells, width), dtype=np.int64)
+            self._matrices[width] = matrix, np.zeros(width, np.int64)
+        matrix, vector = self._matrices[width]
+        cells, counts = self._bins.entries(rows)
         if len(self._ones) < len(cells):
             self._ones = np.ones(2 * len(cells), np.int64)
-        matrix.indptr, matrix.indices, matrix.data = edges, cells, self._ones[: len(cells)]
-        (words, _), own, skipped, by_word = nodes[0], vector[: len(rows)], self._bins.skipped, []
-        for number, word in enumerate(words):
-            if words is nodes[-1][0]:  # nodes come in the order of their trees
-                own[:] = of_rows(word, rows)
-            else:
-                np.concatenate([of_rows(each[number], some) for each, some in nodes], out=own)
-            sums = matrix @ vector
-            if n_nodes > 1:
-                sums = sums[: n_nodes * n_cells].reshape(n_nodes, n_cells)
-            if skipped is not None:  # those cells get what the others leave of the total
-                total = reduce_segments(np.add, own, np.diff(ends)) if n_nodes > 1 else own.sum()
-                sums.T[skipped] += total - np.add.reduceat(sums, self._bins.cells.first, -1).T
-            by_word.append(sums)
-        return by_word
+        matrix.indptr, matrix.indices = self._bins.edges(counts, len(rows), width), cells
+        matrix.data = self._ones[: len(cells)]
+        for word_sums, word in zip(sums, words, strict=True):
+            vector[: len(rows)] = of_rows(word, rows)
+            word_sums += matrix @ vector
 
-    def _arrange(self, sums: Array) -> Array:
-        """Turn the sums in each cell into those of the `Layout`."""
-        layout = self._layout
-        total = np.add.reduce(sums[..., : layout.widths.item(0)], -1)
+    def _arranged(self, sums: Array) -> Array:
+        """Turn the sums in each cell, on the last axis, into those of the `Layout`."""
+        layout, flat = self._layout, sums.ravel()
+        firsts, skipped, restarts = self._flat_places(len(flat) // self._n_cells)
+        total = np.add.reduce(sums[..., : layout.widths.item(0)], -1, sums.dtype)
+        if len(skipped):  # those cells get what the others leave of the total
+            of_columns = np.add.reduceat(flat, firsts, dtype=sums.dtype).reshape(total.size, -1)
+            flat[skipped] += (total.reshape(-1, 1) - of_columns[:, 1:]).ravel()
         if layout.source is not None:
             sums = gather(sums, layout.source, -1)
         # As in `segment_cumsum`, with the same total for every column.
-        sums.T[layout.restarts] -= total
+        sums.ravel()[restarts] -= total.repeat(len(layout.restarts))
         cuts = sums[..., : layout.n_cuts]
-        np.add.accumulate(cuts, -1, out=cuts)
+        np.add.accumulate(cuts, -1, cuts.dtype, cuts)
         return sums
 
-
-def _pieces(rows: Rows, most: int) -> list[Rows]:
-    return [rows[piece] for piece in stretches(len(rows), -(-len(rows) // most))]
+    def _flat_places(self, n_sums: int) -> tuple[Array, Array, Array]:
+        """Return where columns begin, their skipped cells and their restarts, in flattened sums."""
+        if n_sums not in self._places:
+            layout, bins, each = self._layout, self._bins, np.arange(n_sums)[:, None]
+            self._places[n_sums] = (
+                (each * self._n_cells + bins.cells.first).ravel(),
+                (each * self._n_cells + bins.skipped).ravel(),
+                (each * layout.n_cells + layout.restarts).ravel(),
+            )
+        return self._places[n_sums]

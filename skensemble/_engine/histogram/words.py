@@ -16,6 +16,8 @@ TIGHT_ROWS = 2**13 - 1
 _COARSE_UNITS, _FINE_UNITS = 4, 2**12
 _FINE_BITS, _COARSE_BITS = 52, 31  # what sums in float64 and in int32 can hold
 TINY = float(np.finfo(np.float64).tiny)
+# NumPy takes as long to convert a Python integer as to shift a thousand words.
+_SHIFTS, _MASKS = [np.array(n) for n in range(63)], [np.array((1 << n) - 1) for n in range(63)]
 
 
 class Magnitudes(NamedTuple):
@@ -31,19 +33,18 @@ class Magnitudes(NamedTuple):
 
 
 class WordFormat(NamedTuple):
-    # (word, lowest bit, bits) of the gradient, hessian and count. A word's top field has 0 bits.
-    # Where all hessians are one, the count's field serves for both.
+    # (word, lowest bit, bits) of the gradient, the hessian and last the count. A word's top field
+    # has 0 bits. Where all hessians are one, the count may be second, and serve for both.
     fields: tuple[tuple[int, int, int], ...]
     max_rows: int  # how many rows may be added up at once
     dtype: type = np.float64  # of the unpacked sums, which it holds exactly
 
-    def unpack(self, sums: Any, out: Array | None = None) -> Array:
+    def unpack(self, sums: Array, out: Array | None = None) -> Array:
         """Turn the sums of each word into those of each field."""
-        sums = list(sums)
-        unpacked = np.empty((len(self.fields), *sums[0].shape), self.dtype) if out is None else out
+        unpacked = np.empty((len(self.fields), *sums.shape[1:]), self.dtype) if out is None else out
         for number, (word, shift, bits) in enumerate(self.fields):
-            field = sums[word] >> shift if shift else sums[word]
-            unpacked[number] = field & ((1 << bits) - 1) if bits else field
+            field = sums[word] >> _SHIFTS[shift] if shift else sums[word]
+            unpacked[number] = field & _MASKS[bits] if bits else field
         return unpacked
 
 
@@ -53,7 +54,7 @@ class Packing(NamedTuple):
     format: WordFormat
     gradient_unit: float
     hessian_unit: float = 1.0
-    dropped_bits: int = 0  # by which a fourth field, the absolute gradient, is coarser
+    dropped_bits: int = 0  # by which a third of four fields, the absolute gradient, is coarser
 
     @property
     def gain_unit(self) -> float:
@@ -61,21 +62,21 @@ class Packing(NamedTuple):
 
     def words(self, gradient: Array, hessian: Array | None) -> list[Array]:
         """Return the words of weighted derivatives, each with one element a row."""
-        of_gradient, of_hessian, of_count, *of_magnitude = self.format.fields
-        values = {of_gradient: _in_units(gradient, self.gradient_unit)}
-        if of_magnitude:
-            values[of_magnitude[0]] = (np.abs(values[of_gradient]) >> self.dropped_bits) + 1
-        if of_hessian != of_count:
+        fields = self.format.fields
+        values = {fields[0]: _in_units(gradient, self.gradient_unit)}
+        if len(fields) == 4:
+            values[fields[2]] = (np.abs(values[fields[0]]) >> self.dropped_bits) + 1
+        if fields[1] != fields[-1]:
             hessian = np.ones_like(gradient) if hessian is None else hessian
-            values[of_hessian] = _in_units(hessian, self.hessian_unit, least=1)
+            values[fields[1]] = _in_units(hessian, self.hessian_unit, least=1)
         words: dict[int, Array] = {}
         for (word, shift, _), field in values.items():
             if shift:
-                field <<= shift
+                field <<= _SHIFTS[shift]
             words[word] = np.add(field, words[word], out=field) if word in words else field
-        if of_count[0] not in words:
-            words[of_count[0]] = np.zeros(len(gradient), np.int64)
-        words[of_count[0]] += 1
+        if (of_count := fields[-1][0]) not in words:
+            words[of_count] = np.zeros(len(gradient), np.int64)
+        words[of_count] += 1
         return [words[word] for word in range(len(words))]
 
 
@@ -98,7 +99,7 @@ def tightest_packing(
         fine = bits_above_count, _FINE_UNITS, np.float64
         for bits, least, dtype in [coarse, fine] if may_be_coarse else [fine]:
             if g.typical >= least * (unit := g.unit(bits, n_rows)):
-                return Packing(WordFormat((above_count, count, count), n_rows, dtype), unit)
+                return Packing(WordFormat((above_count, count), n_rows, dtype), unit)
         h = Magnitudes(n_rows, 1.0, 1.0)
     if may_be_coarse:
         g_unit, h_unit = (max(s.unit(25, TIGHT_ROWS), s.unit(_COARSE_BITS, n_rows)) for s in (g, h))
@@ -115,18 +116,19 @@ def tightest_packing(
 def finest_packing(gradient: Array, weight: Array | None, with_magnitude: bool) -> Packing:
     """Return a packing as fine as float64 sums allow.
 
-    With `with_magnitude`, a fourth field holds the absolute gradients, rounded up.
+    With `with_magnitude`, a third field of four holds the absolute gradients, rounded up.
     """
     n_rows, magnitude = len(gradient), np.abs(gradient)
     g, count_bits = Magnitudes(magnitude.sum(), magnitude.max()), n_rows.bit_length()
     count, above_count = (0, 0, count_bits), (0, count_bits, 0)
     if weight is None and not with_magnitude and count_bits <= 17:
         unit = g.unit(min(63 - count_bits, _FINE_BITS), n_rows)
-        return Packing(WordFormat((above_count, count, count), n_rows), unit)
+        return Packing(WordFormat((above_count, count), n_rows), unit)
     of_weight, weight_unit = count, 1.0
     if weight is not None:
         of_weight = 2, 0, 0
         weight_unit = Magnitudes(weight.sum(), weight.max()).unit(_FINE_BITS, n_rows)
-    fields = ((1, 0, 0), of_weight, count) + (above_count,) * with_magnitude
+    between = [of_weight, above_count] if with_magnitude else [] if weight is None else [of_weight]
+    fields = (1, 0, 0), *between, count
     dropped = max(0, count_bits + _FINE_BITS - 62)
     return Packing(WordFormat(fields, n_rows), g.unit(_FINE_BITS, n_rows), weight_unit, dropped)
