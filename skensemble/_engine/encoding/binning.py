@@ -105,15 +105,16 @@ class Binner:
         return bins.astype(narrowest(int(n_bins.max())))
 
     def _closes_bin(self, mass: Array, n_present: Array, is_categorical: Array) -> Array:
-        """Return the present values at which the weight passes a quantile. Uses `mass` up."""
+        """Return the present values at which the weight passes a quantile."""
         closes = np.ones(len(mass), bool)
         starts = starts_of(n_present)
         for column in flatnonzero((n_present > self._max_bins) & ~is_categorical).tolist():
             own = slice(starts[column], starts[column] + n_present[column])
-            below = capped(mass[own], self._max_bins)
-            below.cumsum(out=below)
+            below = capped(mass[own], self._max_bins).cumsum()
             quantiles = np.arange(1, self._max_bins) * (below[-1] / self._max_bins * (1 - 1e-12))
             closes[own][:-1] = False
+            if below.dtype.kind == "i":  # or the search would convert all of them
+                quantiles = np.ceil(quantiles).astype(below.dtype)
             closes[own][below.searchsorted(quantiles)] = True
         return flatnonzero(closes)
 
@@ -147,6 +148,8 @@ def bin_dense(
 ) -> tuple[Cells, Array]:
     """Return the cells, and the (columns, rows) bins."""
     weight = None if weight is None else weight / weight.max()
+    if weight is not None and (weight == (weight > 0)).all():
+        weight = weight > 0
 
     def bin_group(first: int, columns: Array) -> Array:
         codes, scales, has_missing = rank_group(_finite(columns, out=columns))
@@ -208,8 +211,12 @@ def _finite(values: Array, out: Array | None = None) -> Array:
 
 def _tally(places: Array, weights: Array | None, n_places: int) -> tuple[Array, Array]:
     """Return the weight of each distinct value, and its number of rows that have any."""
-    mass = np.bincount(places, weights, n_places).astype(np.float64, copy=False)
-    return mass, mass if weights is None else np.bincount(places, weights > 0, n_places)
+    if weights is None:
+        rows = np.bincount(places, None, n_places)
+        return rows, rows
+    if weights.dtype == bool:  # whole numbers add up many times as fast as floats
+        return _tally(places[weights], None, n_places)
+    return np.bincount(places, weights, n_places), np.bincount(places, weights > 0, n_places)
 
 
 def bin_sparse(
@@ -226,7 +233,7 @@ def bin_sparse(
     weights = None if weight is None else weight[lines.indices]
     mass, rows = _tally(places, weights, len(scales.values))
     n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
-    rows = rows.copy()
+    mass, rows = mass.astype(np.float64), rows.copy()
     n_zeros = n_rows - np.add.reduceat(rows, scales.first)
     left_over = (n_rows if weight is None else weight.sum()) - np.add.reduceat(mass, scales.first)
     mass[zeros] += np.maximum(left_over, 0) * (n_zeros > 0)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from skensemble._engine.core.segments import Array, gather, narrowest, ranges, starts_of
 from skensemble._engine.core.task import Matrix
-from skensemble._engine.core.threads import Threads, stretches
+from skensemble._engine.core.threads import Threads
 from skensemble._engine.encoding.binning import Binner, Cells, bin_dense, bin_sparse
 from skensemble._engine.encoding.columns import is_sparse
 from skensemble._engine.encoding.ranking import usual_codes
@@ -25,13 +25,6 @@ def of_rows(per_row: Array, rows: Rows) -> Array:
     if type(rows) is range:
         return per_row[rows.start : rows.stop]
     return per_row.take(rows, 0, None, "wrap")
-
-
-def pieces(rows: Rows, most: int) -> list[Rows]:
-    """Cut the rows into even pieces of at most so many."""
-    if len(rows) <= most:
-        return [rows]
-    return [rows[piece] for piece in stretches(len(rows), -(-len(rows) // most))]
 
 
 class DenseBins:
@@ -83,7 +76,8 @@ class DenseBins:
         """Return the `indptr` of the one-hot matrix of some rows, padded to `width` of them."""
         if len(self._edges) <= width:
             self._edges = np.arange(width + 1, dtype=np.int32) * counts
-        return np.minimum(self._edges[: width + 1], n_rows * counts)
+        edges = self._edges[: width + 1]
+        return edges if n_rows == width else np.minimum(edges, n_rows * counts)
 
 
 def _skipped_cells(cells: Cells, bins: Array, parts: list[slice]) -> tuple[Array, int]:

@@ -49,7 +49,7 @@ class ShardLearner:
         self._may_be_coarse &= not rules.min_child_weight
 
     def grow_trees(self, seeds: Sequence[int], derive: Callable[..., Any], *how: Any) -> list[Tree]:
-        """Grow a tree for each seed. Then the shards know their rows' `leaf_values`.
+        """Grow a tree for each seed. Then the shards can `add_by_leaf`.
 
         ``derive(shard, *how)`` must hand the shard its derivatives, and return the answer.
         """
@@ -71,8 +71,9 @@ class ShardLearner:
         sample.sort()
         typical = sample[:, sample.shape[1] // 2] if sample.size else np.zeros(len(sample))
         # The totals must be upper bounds, though their addends were rounded.
-        totals += of_all * (self.table.n_rows**2 * 2.0**-61 + self.table.n_rows * 2.0**-49)
-        return list(map(Magnitudes, totals[:, 0].tolist(), of_all[:, 0].tolist(), typical.tolist()))
+        slack = self.table.n_rows**2 * 2.0**-61 + self.table.n_rows * 2.0**-49
+        figures = zip(totals.tolist(), of_all.tolist(), typical.tolist(), strict=True)
+        return [Magnitudes(total + most * slack, most, own) for (total,), (most,), own in figures]
 
     def _plan(
         self, series: list[Magnitudes], n_trees: int
@@ -101,6 +102,8 @@ class ShardLearner:
 
     def _groups(self, packings: list[Packing]) -> list[dict[int, Packing]]:
         """Return the trees that grow side by side."""
+        if len(packings) == 1:
+            return [{0: packings[0]}]
         n_rows, n_cells = self.table.n_rows, self.table.layout.n_cells + 1
         fitting = min(_TREE_ROWS / n_rows, _TREE_CELLS / n_cells) * self.shards.latency
         by_format: dict[WordFormat, list[tuple[int, Packing]]] = {}
@@ -186,8 +189,11 @@ class HistogramLearner(ShardLearner):
             own = None if hessian is None else hessian[:, shard.span]
             return shard.take_derivatives(gradient[:, shard.span], own)
 
-        fits = []
-        for number, tree in enumerate(self.grow_trees(seeds, derive)):
-            parts = self.shards.ask(Shard.leaf_values, number, tree.is_leaf.nonzero()[0])
-            fits.append(Fit(tree, np.concatenate(parts)))
-        return fits
+        def leaves(shard: Shard, number: int, tree: Tree) -> Array:
+            zeros = np.zeros(shard.bins.n_rows, np.intp)
+            return shard.add_by_leaf(number, tree.is_leaf.nonzero()[0], zeros)
+
+        return [
+            Fit(tree, np.concatenate(self.shards.ask(leaves, number, tree)))
+            for number, tree in enumerate(self.grow_trees(seeds, derive))
+        ]

@@ -18,7 +18,7 @@ from skensemble._engine.core.segments import (
     starts_of,
 )
 from skensemble._engine.encoding.binning import Cells
-from skensemble._engine.histogram.bins import Rows, of_rows, pieces
+from skensemble._engine.histogram.bins import Rows, of_rows
 from skensemble._engine.histogram.layout import tiled
 from skensemble._engine.histogram.words import Magnitudes
 
@@ -70,7 +70,8 @@ class WideColumns:
         """Return (nodes, cells) moments, given each node's rows and the moments of its tree."""
         sums = np.zeros((len(nodes), self.n_cells), np.complex128)
         for at, (moments, rows) in enumerate(nodes):
-            for piece in pieces(rows, _ROWS_AT_ONCE):
+            for first in range(0, len(rows), _ROWS_AT_ONCE):
+                piece = rows[first : first + _ROWS_AT_ONCE]
                 own = of_rows(moments, piece)
                 own = own.repeat(cells.shape[1]) if cells.shape[1] > 1 else own
                 np.add.at(sums[at], of_rows(cells, piece).ravel(), own)

@@ -2,7 +2,7 @@
 
 Its public methods are the *requests*. Their arguments and answers are plain data, so a shard can
 live in a thread or on another machine. A round asks for `take_derivatives`; then for each group
-of trees `plant`, `split` a few times, and `close`; and at last `leaf_values`.
+of trees `plant`, `split` a few times, and `close`; and at last `add_by_leaf`.
 """
 
 from collections.abc import Sequence
@@ -132,9 +132,13 @@ class Shard:
         self._derivatives = self._searched = [gradient] if hessian is None else [gradient, hessian]
         if self._damping is not None:
             self._searched = [each * self._damping for each in self._derivatives]
-        series = np.concatenate(self._searched + extra, dtype=np.float64)
-        np.abs(series[: len(gradient)], out=series[: len(gradient)])
-        return self.begin_sums(series), gather(series, self._sample, 1), self.n_active
+        series = np.empty((sum(map(len, self._searched + extra)), gradient.shape[1]))
+        np.abs(self._searched[0], series[: len(gradient)])
+        if others := self._searched[1:] + extra:
+            np.concatenate(others, out=series[len(gradient) :])
+        self._addends = Addends(series)
+        largest = self._addends.largest(are_positive=not extra)
+        return largest, gather(series, self._sample, 1), self.n_active
 
     def begin_sums(self, values: Array, sizes: Array | None = None) -> Array:
         """Keep some `Addends` for `end_sums`, and return their largest magnitudes."""
@@ -197,12 +201,11 @@ class Shard:
         sizes = np.concatenate([self._leaves[tree][1] for tree in leaves])
         return self.begin_sums(values.reshape(n_series, -1), sizes)
 
-    def leaf_values(self, tree: int, of_leaves: Array) -> Array:
-        """Return for each row its leaf's value in a closed tree, and forget the tree."""
+    def add_by_leaf(self, tree: int, of_leaves: Array, of_rows: Array) -> Array:
+        """Add to each row its leaf's value in a closed tree, and forget the tree."""
         rows, sizes = self._leaves.pop(tree)
-        values = np.empty(len(rows), of_leaves.dtype)
-        values[rows] = of_leaves.repeat(sizes)
-        return values
+        np.add.at(of_rows, rows, of_leaves.repeat(sizes))
+        return of_rows
 
     def rows_by_leaf(self, tree: int, paths: list[int]) -> tuple[Array, Array]:
         nodes = self._nodes[tree]

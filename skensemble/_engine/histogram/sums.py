@@ -5,13 +5,13 @@ the histogram of all features at once. That product releases the GIL and is the 
 rows. Few rows would not repay setting it up, and are added to their cells directly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 
 from skensemble._engine.core.segments import Array, gather
-from skensemble._engine.histogram.bins import Bins, Rows, of_rows, pieces
+from skensemble._engine.histogram.bins import Bins, Rows, of_rows
 from skensemble._engine.histogram.layout import Layout
 from skensemble._engine.histogram.words import WordFormat
 
@@ -25,8 +25,8 @@ NodeRows = tuple[list[Array], Rows]  # the words of a node's tree, and the node'
 class Summer:
     def __init__(self, bins: Bins, layout: Layout) -> None:
         self._bins, self._layout, self._n_cells = bins, layout, bins.cells.n_cells
-        # Refilling a matrix costs a tenth of making one, so they are kept by their columns.
-        self._matrices: dict[int, tuple[sparse.csc_array, Array]] = {}
+        # Refilling a matrix costs a tenth of making one, so they are kept by their width.
+        self._matrices: dict[int, sparse.csc_array] = {}
         self._ones = np.ones(0, np.int64)
         a_row = max(bins.entries_a_row, 1)
         self._most_rows = max(64, int(max(_ENTRIES_AT_ONCE, 32 * self._n_cells) / a_row))
@@ -46,51 +46,58 @@ class Summer:
         return histograms
 
     def _sum(self, word_format: WordFormat, nodes: Sequence[NodeRows], out: Array) -> Array:
-        """Sum a few nodes. The rows that would overflow a node's words are added afterwards."""
-        sums = np.zeros((len(nodes[0][0]), len(nodes), self._n_cells), np.int64)
-        most, beyond = word_format.max_rows, []
+        """Sum a few nodes. Those that would overflow the words are summed apart."""
+        sums, large = np.zeros((len(nodes[0][0]), len(nodes), self._n_cells), np.int64), []
         for at, (words, rows) in enumerate(nodes):
-            if len(rows) > most:
-                beyond.append((at, words, rows[most:]))
-                rows = rows[:most]
-            self._add(sums, at, words, rows)
-        word_format.unpack(self._arranged(sums), out)
-        for at, words, rows in beyond:
-            out[:, at, None] += self._sum_in_pieces(word_format, words, rows)
+            if len(rows) > word_format.max_rows:
+                large.append(at)
+            elif len(rows) > self._few_rows:
+                for some in self._products(words, rows, self._most_rows):
+                    sums[:, at] += np.add.reduce(some, 1)
+            else:
+                cells, counts = self._bins.entries(rows)
+                for number, word in enumerate(words):
+                    np.add.at(sums[number, at], cells, of_rows(word, rows).repeat(counts))
+        if len(large) < len(nodes):
+            word_format.unpack(self._arranged(sums), out)
+        for at in large:
+            out[:, at] = self._sum_large(word_format, *nodes[at])
         return out
 
-    def _sum_in_pieces(self, word_format: WordFormat, words: list[Array], rows: Rows) -> Array:
-        fields = np.zeros((len(word_format.fields), 1, self._n_cells), word_format.dtype)
-        for piece in pieces(rows, word_format.max_rows):
-            sums = np.zeros((len(words), 1, self._n_cells), np.int64)
-            self._add(sums, 0, words, piece)
-            fields += word_format.unpack(sums)
+    def _sum_large(self, word_format: WordFormat, words: list[Array], rows: Rows) -> Array:
+        fields = np.zeros((len(word_format.fields), self._n_cells), word_format.dtype)
+        for some in self._products(words, rows, min(word_format.max_rows, self._most_rows)):
+            fields += np.add.reduce(word_format.unpack(some), 1, fields.dtype)
         return self._arranged(fields)
 
-    def _add(self, sums: Array, at: int, words: list[Array], rows: Rows) -> None:
-        """Add the words of some rows to one node of some (words, nodes, cells) sums."""
-        if len(rows) > self._few_rows:
-            for piece in pieces(rows, self._most_rows):
-                self._add_product(sums[:, at], words, piece)
-            return
-        cells, counts = self._bins.entries(rows)
-        for number, word in enumerate(words):
-            np.add.at(sums[number, at], cells, of_rows(word, rows).repeat(counts))
+    def _products(self, words: list[Array], rows: Rows, a_piece: int) -> Iterator[Array]:
+        """Yield the (words, pieces, cells) sums of a few pieces of the rows at a time.
 
-    def _add_product(self, sums: Array, words: list[Array], rows: Rows) -> None:
-        width = 1 << (len(rows) - 1).bit_length()  # the matrix is padded with empty columns
+        Threads wait for the GIL between calls, so each piece takes as few as it can.
+        """
+        at_once = 2 * self._most_nodes * a_piece
+        for start in range(0, len(rows), at_once):
+            some, sums = rows[start : start + at_once], [[] for _ in words]
+            vectors = np.empty((len(words), len(some) + a_piece), np.int64)
+            for number, word in enumerate(words):
+                vectors[number, : len(some)] = of_rows(word, some)
+            for first in range(0, len(some), a_piece):
+                matrix = self._matrix(some[first : first + a_piece], a_piece)
+                for number, own in enumerate(sums):
+                    own.append(matrix @ vectors[number, first : first + matrix.shape[1]])
+            yield np.array(sums)
+
+    def _matrix(self, rows: Rows, most: int) -> sparse.csc_array:
+        """Return the one-hot matrix of up to `most` rows, perhaps padded with empty columns."""
+        width = min(most, 1 << (len(rows) - 1).bit_length())
         if width not in self._matrices:
-            matrix = sparse.csc_array((self._n_cells, width), dtype=np.int64)
-            self._matrices[width] = matrix, np.zeros(width, np.int64)
-        matrix, vector = self._matrices[width]
-        cells, counts = self._bins.entries(rows)
+            self._matrices[width] = sparse.csc_array((self._n_cells, width), dtype=np.int64)
+        matrix, (cells, counts) = self._matrices[width], self._bins.entries(rows)
         if len(self._ones) < len(cells):
             self._ones = np.ones(2 * len(cells), np.int64)
-        matrix.indptr, matrix.indices = self._bins.edges(counts, len(rows), width), cells
-        matrix.data = self._ones[: len(cells)]
-        for word_sums, word in zip(sums, words, strict=True):
-            vector[: len(rows)] = of_rows(word, rows)
-            word_sums += matrix @ vector
+        matrix.indptr = self._bins.edges(counts, len(rows), width)
+        matrix.indices, matrix.data = cells, self._ones[: len(cells)]
+        return matrix
 
     def _arranged(self, sums: Array) -> Array:
         """Turn the sums in each cell, on the last axis, into those of the `Layout`."""

@@ -4,7 +4,7 @@ Summing a word costs the same whatever it holds, so the tightest packing that st
 typical row is used. Leaf values never come from these sums.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 

@@ -129,7 +129,7 @@ def _derive(shard: Shard, loss: Loss, last_key: float | None) -> Any:
 
 def _add_steps(shard: Shard, steps: list[np.ndarray]) -> None:
     for tree, (column, of_leaves) in enumerate(zip(shard.scores.raw, steps, strict=True)):
-        column += shard.leaf_values(tree, of_leaves)
+        shard.add_by_leaf(tree, of_leaves, column)
 
 
 def _begin_losses(shard: Shard, loss: Loss) -> np.ndarray:
