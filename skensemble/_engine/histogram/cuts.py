@@ -69,9 +69,11 @@ def score_cuts(
         # Doubt only lowers gains, so it matters only where a categorical column leads.
         nodes = (gains.argmax(axis=1) >= n_cuts).nonzero()[0]
         if len(nodes):
-            own = nodes[:, None], order[nodes]
-            step, share, trust = (each[own].ravel() for each in (step, share, trust))
-            credit = cut_credit(step * share, share, trust, *tiled(widths, len(nodes)))
+            own, firsts = order.take(nodes, 0), nodes[:, None]
+            trust = gather(trust, (own + firsts * trust.shape[1]).ravel())
+            own = (own + firsts * step.shape[1]).ravel()
+            step, share = gather(step, own), gather(share, own)
+            credit = cut_credit(step * share, share, trust, *tiled(tuple(widths), len(nodes)))
             gains[nodes, n_cuts:] *= credit.reshape(len(nodes), -1)
     return Scores(gains, left, order)
 
@@ -154,7 +156,8 @@ def _trusted_columns(layout: Layout, of_wide: Array) -> tuple[int, Array]:
     if not len(trusted):
         return 0, trust[:, :0]
     last = trusted.item(-1)
-    return last + 1, trust[:, : layout.level_starts.item(last) + layout.level_widths.item(last)]
+    n_cells = layout.level_starts.item(last) + layout.level_widths.item(last)
+    return last + 1, np.ascontiguousarray(trust[:, :n_cells])
 
 
 def _level_steps(own: Array, totals: Array) -> tuple[Array, Array]:
@@ -162,10 +165,12 @@ def _level_steps(own: Array, totals: Array) -> tuple[Array, Array]:
 
     The best subset of levels is a prefix of the order by step (Fisher, 1958).
     """
-    g, h, hessian = totals[0], totals[1], own[1].astype(np.float64)
-    deviation, share = own[0] - hessian * (g / h), hessian / h
+    own, totals = own[:2].astype(np.float64), totals.astype(np.float64)
+    deviation, hessian = own[0], own[1]
+    share = hessian / totals[1]
+    deviation -= share * totals[0]
     np.maximum(hessian, 1.0, out=hessian)
-    hessian *= (np.add.reduce(np.abs(deviation), 1, keepdims=True) + 1) / h
+    hessian *= (np.add.reduce(np.abs(deviation), 1, keepdims=True) + 1) / totals[1]
     deviation /= hessian
     return deviation, share
 

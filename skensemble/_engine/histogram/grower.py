@@ -23,8 +23,6 @@ from skensemble._engine.histogram.shard import NodeSums, Shard, Split
 from skensemble._engine.histogram.shards import Shards
 from skensemble._engine.histogram.words import Magnitudes, Packing
 
-# Wide columns of no more cells than this are quicker to search than to judge, and seldom win.
-_QUICK_CELLS = 100
 # The cells of the nodes that are searched in the same calls, and of those in a local wave.
 _SEARCHED_AT_ONCE, _WAVE_CELLS = 1 << 15, 1 << 17
 # Copying a node of more cells into a batch costs more than calls of its own.
@@ -164,31 +162,20 @@ class Grower:
         for node, histogram in zip(nodes, parts, strict=True):
             self._search([node], histogram)
 
-    def _search(self, nodes: list[Node], histograms: Array, with_doubt: bool = False) -> None:
+    def _search(self, nodes: list[Node], histograms: Array) -> None:
         """Give each node its best cut and its histogram, if it has a cut worth making."""
-        layout, n_wide = self.layout, self.table.wide.n_cells
         totals = np.array([node.sums for node in nodes], histograms.dtype).T[:, :, None]
-        with_doubt |= n_wide > (_QUICK_CELLS if nodes[0].path > 1 else 0)
-        trust = self._trust(nodes, histograms, totals) if with_doubt else None
+        trust = self._trust(nodes, histograms, totals) if self.table.wide.n_cells else None
         limits = self._common_limits or self._limits(nodes, histograms.dtype)
-        scores = score_cuts(layout, histograms, totals, trust, limits)
+        scores = score_cuts(self.layout, histograms, totals, trust, limits)
         self._choose(nodes, histograms, totals, scores, limits)
-        if scores.order is None and not self.rules.min_gain:
-            return
-        doubted = []
-        for at, node in enumerate(nodes):
-            if not node.priority:
-                continue
-            if 0 < self.rules.min_gain >= node.gain * self.packings[node.tree].gain_unit:
-                node.priority = 0.0
-            # Doubt only lowers gains, so it matters only where a wide column wins without it.
-            elif not with_doubt and node.cell >= layout.n_cells - n_wide:
-                node.priority = 0.0
-                doubted.append(at)
-            elif node.cell >= layout.n_cuts:
+        if scores.order is not None:
+            for at, node in enumerate(nodes):
                 node.order = scores.order[at]
-        if doubted:
-            self._search([nodes[at] for at in doubted], histograms.take(doubted, 1), True)
+        if least := self.rules.min_gain:
+            for node in nodes:
+                if node.priority and node.gain * self.packings[node.tree].gain_unit <= least:
+                    node.priority = 0.0
 
     def _choose(
         self, nodes: list[Node], histograms: Array, totals: Array, scores: Scores, limits: Limits

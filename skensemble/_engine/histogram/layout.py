@@ -1,5 +1,7 @@
 """How the cells of a node's histogram are arranged."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from skensemble._engine.core.segments import Array, SegmentSorter, flatnonzero, ranges, starts_of
@@ -45,7 +47,8 @@ class Layout:
         return self._sorters[n_columns]
 
 
-def tiled(widths: Array, n_nodes: int) -> tuple[Array, Array]:
+@lru_cache(maxsize=256)
+def tiled(widths: tuple[int, ...], n_nodes: int) -> tuple[Array, Array]:
     """Return the starts and the widths of some columns' cells, for one node after another."""
-    widths = widths[None].repeat(n_nodes, axis=0).ravel()
-    return starts_of(widths), widths
+    sizes = np.array(widths * n_nodes)
+    return starts_of(sizes), sizes

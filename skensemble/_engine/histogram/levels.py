@@ -79,16 +79,25 @@ class WideColumns:
 
     def evidence(self, moments: Array, histograms: Array, n_rows: Array) -> Evidence:
         """Return the evidence of some nodes, with a group for each node and column."""
-        rows = histograms[-1, :, -self.n_cells :].astype(np.float32)
+        counts = histograms[-1, :, -self.n_cells :].astype(np.float64, copy=False)
         means = np.add.reduce(moments[:, : self.widths.item(0)], 1, keepdims=True) / n_rows
-        mean = means.real
-        variance = np.maximum(means.imag - mean * mean, 1e-12 * means.imag + 1e-16)
-        pull = moments.real - rows * mean
-        squares = ((moments.imag - mean * (moments.real + pull)) / variance).astype(np.float32)
-        pull = (pull / np.sqrt(variance)).astype(np.float32).ravel()
-        by_level = rows.ravel(), pull * pull, np.abs(squares).ravel()
+        mean, square = means.real, means.imag
+        variance = np.maximum(square - mean * mean, 1e-12 * square + 1e-16)
+        sums = moments.real.copy()
+        pull = counts * -mean
+        pull += sums
+        sums += pull
+        sums *= mean
+        squares = np.subtract(moments.imag, sums, sums)
+        pull *= pull
+        unit = 1 / variance
+        pull *= unit
+        squares *= unit
+        by_level = (
+            each.astype(np.float32).ravel() for each in (counts, pull, np.abs(squares, squares))
+        )
         return Evidence(
-            *by_level, *tiled(self.widths, len(rows)), variance.repeat(len(self.widths))
+            *by_level, *tiled(tuple(self.widths), len(counts)), variance.repeat(len(self.widths))
         )
 
     def level_sums(
@@ -119,5 +128,6 @@ class WideColumns:
         trust = evidence.trust(n_levels, records.reshape(2, -1), self._few)
         trust = trust.reshape(-1, self.n_cells)
         if self.proven is not None:
-            np.maximum(trust, histograms[-1, :, -self.n_cells :] * self.proven, out=trust)
+            rows = histograms[-1, :, -self.n_cells :].astype(trust.dtype)
+            np.maximum(trust, np.multiply(rows, self.proven, rows), out=trust)
         return trust
