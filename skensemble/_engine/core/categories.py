@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, segment_cumsum
+from skensemble._engine.core.segments import Array, Segments, segment_cumsum
 
 # Up to this many levels, chance gains about as much as among a numeric column's thresholds.
 FEW_LEVELS = 16
@@ -36,36 +36,35 @@ class Evidence:
         rows: Array,
         squared_sum: Array,
         squares: Array,
-        starts: Array,
-        lengths: Array,
+        groups: Segments,
         variance: Array | float,
         widest: Array | None = None,
     ) -> None:
-        self._starts, self._lengths = starts, lengths
+        self._groups = groups
         self._variance, self._widest = variance, widest
         self._rows = rows = np.maximum(rows, 1)
         self._others = rows - 1
         self._between, self._own = squared_sum / rows, squares / rows
         agreement = self._between - self._own
         # The error is that of shuffled levels, or more if a few large products make up the sum.
-        shuffled = 2 * np.add.reduceat(self._others / rows, starts) + 1
+        shuffled = 2 * groups.sum(self._others / rows) + 1
         seen = np.minimum(np.abs(agreement), 2**0.5 * self._own)
-        seen = np.add.reduceat(seen * seen, starts)
+        seen = groups.sum(seen * seen)
         self._error = np.sqrt(np.maximum(shuffled if widest is None else shuffled * widest, seen))
-        self._agreement = np.add.reduceat(agreement, starts)
-        self._if_alike = np.add.reduceat(self._others, starts) + 1e-9
+        self._agreement = groups.sum(agreement)
+        self._if_alike = groups.sum(self._others) + 1e-9
 
     def record(self) -> Array:
         """Return what a root hands down: the proven correlation, and the variance within a level.
 
         Each level has one say, so that a frequent one cannot vouch for many IDs.
         """
-        n_repeated = np.add.reduceat(self._others > 0, self._starts, dtype=np.intp)
+        n_repeated = self._groups.sum(self._others > 0)
         within = (self._own * self._rows - self._between) / np.maximum(self._others, 1)
-        within = np.add.reduceat(within * (self._others > 0), self._starts) / np.maximum(
-            n_repeated, 1
+        within = self._groups.sum(within * (self._others > 0)) / np.maximum(n_repeated, 1)
+        proven = self._correlation(_ERRORS_AT_ROOT) * np.minimum(
+            2 * n_repeated / self._groups.sizes, 1
         )
-        proven = self._correlation(_ERRORS_AT_ROOT) * np.minimum(2 * n_repeated / self._lengths, 1)
         return np.array([proven, within.astype(np.float64) * self._variance])
 
     def _correlation(self, margin: Array | float) -> Array:
@@ -79,9 +78,9 @@ class Evidence:
         trust = np.sqrt(self._between)
         trust -= np.sqrt(self._own)
         if self._widest is not None:
-            trust /= np.sqrt(self._widest).repeat(self._lengths)
+            trust /= self._groups.spread(np.sqrt(self._widest))
         extreme = np.sqrt(2 * np.log(n_levels)) - _LEFT_OUT
-        trust -= extreme.astype(trust.dtype).repeat(self._lengths)
+        trust -= self._groups.spread(extreme.astype(trust.dtype))
         return np.asarray(trust)
 
     def trust(self, n_levels: Array, record: Array, few: float = FEW_LEVELS) -> Array:
@@ -94,36 +93,36 @@ class Evidence:
         # but for a rest: splits on other columns lower the variance too.
         expected = np.minimum(np.fmax(1 - record[1] / self._variance, _LASTING), record[0])
         margin = _STANDARD_ERRORS - _DOUBT / (n_levels - few) - _PROOF * expected
-        shared = self._correlation(margin).repeat(self._lengths)
+        shared = self._groups.spread(self._correlation(margin))
         shared *= self._rows / (self._others * shared + 1)
         return np.asarray(np.minimum(np.fmax(self.own_trust(n_levels), shared), 1))
 
 
-def capped_weights(weight: Array, starts: Array, sizes: Array) -> Array:
+def capped_weights(weight: Array, nodes: Segments) -> Array:
     """Return what the rows of each node count for as evidence: at most one.
 
     A heavy or repeated row is still one observation, while a very light one is hardly any.
     """
     for _ in range(2):  # the second mean is free of the heaviest rows
-        cap = (np.add.reduceat(weight, starts) / sizes).repeat(sizes)
+        cap = nodes.spread(nodes.sum(weight) / nodes.sizes)
         weight = np.minimum(weight, cap)
     return np.asarray(weight / cap)
 
 
-def cut_credit(pull: Array, share: Array, trust: Array, starts: Array, lengths: Array) -> Array:
+def cut_credit(pull: Array, share: Array, trust: Array, groups: Segments) -> Array:
     """Return how much of its gain the cut after each level keeps. The levels are in order.
 
     That is what trust leaves of the difference between the two sides. `share` is a level's share
     of its node's weight, and `pull` is that times its deviation.
     """
-    pull = pull * (2.0**52 / (np.add.reduceat(np.abs(pull), starts) + 1e-100)).repeat(lengths)
+    pull = pull * groups.spread(2.0**52 / (groups.sum(np.abs(pull)) + 1e-100))
     doubted = pull * (1 - trust)
-    doubted -= share * np.add.reduceat(doubted, starts).repeat(lengths)
+    doubted -= share * groups.spread(groups.sum(doubted))
     # Sums of integers are exact, so no group feels the rounding of another.
     words = np.array([doubted, pull]).astype(np.int64)
-    doubted, pull = segment_cumsum(words, starts, np.add.reduceat(words, starts, axis=1))
+    doubted, pull = segment_cumsum(words, groups.starts, groups.sum(words))
     credit = np.maximum(1 - np.fmax(doubted / pull, 0), 0)
-    return np.asarray(credit * (np.maximum.reduceat(trust, starts) > 0).repeat(lengths))
+    return np.asarray(credit * groups.spread(groups.any(trust > 0)))
 
 
 def level_order_keys(standardized: Array) -> Array:

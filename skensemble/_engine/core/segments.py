@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+# NumPy's `repeat` and `reduceat` mispredict a branch for each segment. So from this many segments,
+# those of fewer elements on average are quicker to spread, and to add up, element by element.
+_MANY_SEGMENTS, _SHORT = 200, 10
 
 
 @cache
@@ -82,13 +86,58 @@ def sizes_of(starts: Array, length: int) -> Array:
     return sizes
 
 
-def segment_max(values: Array, starts: Array) -> Array:
-    """Return each segment's maximum, or any of its values if all are negative.
+class Segments:
+    """Consecutive segments of the last axis, none of them empty."""
 
-    Positive floats are ordered as their bits are, and integers reduce three times as fast.
-    """
-    bits = values.view(f"i{values.itemsize}")
-    return np.maximum.reduceat(bits, starts).view(values.dtype)
+    def __init__(self, sizes: Array, starts: Array | None = None) -> None:
+        self.sizes, self.starts = sizes, starts_of(sizes) if starts is None else starts
+        self._mean_size = np.inf  # as far as it matters
+        if len(sizes) >= _MANY_SEGMENTS:
+            self._mean_size = (self.starts.item(-1) + sizes.item(-1)) / len(sizes)
+
+    @cached_property
+    def owner(self) -> Array:
+        """The number of each element's segment."""
+        return owners(self.sizes)
+
+    @cached_property
+    def lasts(self) -> Array:
+        return self.starts + self.sizes - 1
+
+    def spread(self, per_segment: Array) -> Array:
+        """Repeat each segment's element for each of its own."""
+        if self._mean_size < _SHORT:
+            return gather(per_segment, self.owner, -1)
+        return per_segment.repeat(self.sizes, -1)
+
+    def sum(self, values: Array) -> Array:
+        """Add up each segment. Floats take one way only, so that their rounding never varies."""
+        dtype = np.intp if values.dtype.kind == "b" else None
+        if self._mean_size >= 2 * _SHORT or values.dtype.kind not in "bi":
+            return np.add.reduceat(values, self.starts, -1, dtype)
+        through = gather(values.cumsum(-1), self.lasts, -1)
+        sums = through.copy()
+        sums[..., 1:] -= through[..., :-1]
+        return sums
+
+    def reduce(self, extreme: np.ufunc, values: Array) -> Array:
+        """Return the maximum or the minimum of each segment, of one or two axes."""
+        if self._mean_size >= _SHORT:
+            return extreme.reduceat(values, self.starts, -1)
+        found = gather(values, self.starts, -1)
+        for out, own in zip(np.atleast_2d(found), np.atleast_2d(values), strict=True):
+            extreme.at(out, self.owner, own)
+        return found
+
+    def any(self, is_marked: Array) -> Array:
+        return self.reduce(np.maximum, is_marked.view(np.uint8)).view(bool)
+
+    def highest(self, values: Array) -> Array:
+        """Return each segment's maximum, or any of its values if all are negative.
+
+        Positive floats are ordered as their bits are, and integers reduce three times as fast.
+        """
+        return self.reduce(np.maximum, values.view(f"i{values.itemsize}")).view(values.dtype)
 
 
 def segment_cumsum(words: Array, starts: Array, totals: Array) -> Array:
@@ -97,7 +146,11 @@ def segment_cumsum(words: Array, starts: Array, totals: Array) -> Array:
     Taking a segment's known total off the first element of the next one restarts the sum, so that
     one ``cumsum`` serves all segments.
     """
-    if len(starts) > 1:
+    if len(starts) >= _MANY_SEGMENTS:  # an index beside other axes is six times as slow
+        totals = np.broadcast_to(totals[..., :-1], (*words.shape[:-1], len(starts) - 1))
+        for row in np.ndindex(words.shape[:-1]):
+            np.subtract.at(words[row], starts[1:], totals[row])
+    elif len(starts) > 1:
         words[..., starts[1:]] -= totals[..., :-1]
     return words.cumsum(axis=-1, out=words)
 
@@ -105,11 +158,11 @@ def segment_cumsum(words: Array, starts: Array, totals: Array) -> Array:
 class SegmentSorter:
     """Orders the elements within each segment of the last axis, by one sort of packed keys."""
 
-    def __init__(self, sizes: Array) -> None:
-        self._first = starts_of(sizes).repeat(sizes)
-        self._index_bits = int(sizes.max()).bit_length()
-        self._fits = self._index_bits + len(sizes).bit_length() < 32
-        self._rest = (np.arange(len(sizes)) << 32).repeat(sizes)
+    def __init__(self, segments: Segments) -> None:
+        self._first = segments.spread(segments.starts)
+        self._index_bits = int(segments.sizes.max()).bit_length()
+        self._fits = self._index_bits + len(segments.sizes).bit_length() < 32
+        self._rest = segments.owner << 32
         if self._fits:
             self._rest <<= self._index_bits
             self._rest += np.arange(len(self._first)) - self._first

@@ -8,7 +8,7 @@ import numpy as np
 
 from skensemble._engine import memory
 from skensemble._engine.core.frontier import Selection
-from skensemble._engine.core.segments import Array, gather, owners
+from skensemble._engine.core.segments import Array, gather
 from skensemble._engine.criteria.base import Scorer, Spread
 from skensemble._engine.criteria.class_labels import ClassLabels
 from skensemble._engine.criteria.class_risks import entropy
@@ -210,7 +210,7 @@ class RealScorer(_ClassScorer):
         self._labels, self._limbs = labels, self._fixed.encode(weight, nodes)
         self._n_words = n_limbs * n_classes
         self.totals = np.zeros((self._n_words, len(total)), np.int64)
-        self._add_classes(self.totals, slice(None), owners(nodes.sizes))
+        self._add_classes(self.totals, slice(None), nodes.owner)
         self.set_risk(impurity)
 
     @property

@@ -9,6 +9,7 @@ from skensemble._engine import memory
 from skensemble._engine.core.frontier import Frontier, Selection
 from skensemble._engine.core.segments import (
     Array,
+    Segments,
     flatnonzero,
     gather,
     narrowest,
@@ -65,7 +66,7 @@ class _ClassMeasures(Measures):
         self.weight = frontier.sum(weight).astype(np.float64)
         if criterion.has_counts and criterion.name == "gini":
             counts = gather(weights, self.present)
-            squares = np.add.reduceat(counts * counts, starts_of(self.n_present))
+            squares = Segments(self.n_present).sum(counts * counts)
             self.impurity = (self.weight * self.weight - squares) / self.weight / self.weight
         else:
             self.impurity = np.empty(n_nodes)

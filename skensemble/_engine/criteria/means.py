@@ -7,7 +7,7 @@ import numpy as np
 
 from skensemble._engine import memory
 from skensemble._engine.core.frontier import Frontier, Nodes, Selection
-from skensemble._engine.core.segments import Array, gather, owners
+from skensemble._engine.core.segments import Array, gather
 from skensemble._engine.core.task import Target
 from skensemble._engine.criteria.base import Criterion, Measures, Scorer, Spread
 from skensemble._engine.criteria.fixed_point import FixedPoint, limbs_needed
@@ -95,7 +95,8 @@ class _Deviations(Measures):
         if criterion.is_unweighted:
             total = frontier.sizes.astype(np.float64)
         else:
-            total = frontier.sum(weight := criterion.weights(frontier))
+            weight = criterion.weights(frontier)
+            total = frontier.sum(frontier.kinds if criterion.has_counts else weight).astype(float)
 
         def weighted(values: Array) -> Array:
             return values if weight is None else values * weight
@@ -202,7 +203,7 @@ class SumScorer(Scorer):
         if callable(sums):
             n_words = len(self.words(np.zeros(1, np.intp)))
             self.totals = np.empty((n_words, 0), np.int64)
-            self.totals = self.add_up(np.arange(len(weight)), owners(nodes.sizes), len(nodes.sizes))
+            self.totals = self.add_up(np.arange(len(weight)), nodes.owner, len(nodes.sizes))
         else:
             self.table = np.concatenate([self.table, sums])
             self.totals = nodes.sum(self.table)

@@ -54,7 +54,7 @@ class _Medians(Measures):
         self.criterion = criterion
         rows, self.row_weight = criterion.target_rows(frontier), criterion.weights(frontier)
         self.weight = total = frontier.sum(self.row_weight)
-        sorter = SegmentSorter(frontier.sizes)
+        sorter = SegmentSorter(frontier)
         weight = FixedPoint(total, 1).encode(self.row_weight, frontier)[0]
         ranks = np.arange(len(rows)) - frontier.spread(frontier.starts)
         # The rank of each row within its node.

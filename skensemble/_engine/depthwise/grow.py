@@ -83,7 +83,6 @@ class DepthwiseGrower:
         self.frontier = Frontier(
             np.tile(entries, n_sharing) if n_sharing > 1 else entries,
             sizes,
-            starts_of(sizes),
             np.arange(len(sizes)),
             root_seeds([sample.seed for sample in samples]),
         )
@@ -173,7 +172,6 @@ class DepthwiseGrower:
         self.frontier = Frontier(
             entries,
             sizes,
-            starts_of(sizes),
             np.concatenate([tree, tree]),
             child_seeds(gather(frontier.seed, index)),
             None if frontier.bounds is None else gather(frontier.bounds, index, axis=1),
@@ -207,7 +205,7 @@ class DepthwiseGrower:
                 is_missing = codes == frontier.spread(of_nodes(missing_code))
             else:
                 is_missing = np.isnan(codes)
-            has_missing = gather(np.logical_or.reduceat(is_missing, frontier.starts), splits.node)
+            has_missing = gather(frontier.any(is_missing), splits.node)
             is_left |= is_missing & frontier.spread(of_nodes(splits.missing_left))
         if len(splits.level_split):
             by_level = gather(encoded.is_categorical, columns)

@@ -12,7 +12,6 @@ from skensemble._engine.core.segments import (
     first_of_each,
     flatnonzero,
     gather,
-    owners,
     ranges,
     sizes_of,
 )
@@ -77,7 +76,7 @@ class _MultiwayGrower(DepthwiseGrower):
             return index, index
         nodes, scales = self.frontier.select(index), self.columns.scales  # type: ignore[attr-defined]
         codes = self.search.reader.read(feature[None], nodes)[0]
-        keys, counts = np.unique((owners(nodes.sizes) << 32) + codes, return_counts=True)
+        keys, counts = np.unique((nodes.owner << 32) + codes, return_counts=True)
         node, code = keys >> 32, keys & 0xFFFFFFFF
         order = np.lexsort((counts, code == scales.missing_code[feature][node], node))
         starts = first_of_each(node)

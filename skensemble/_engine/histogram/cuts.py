@@ -73,7 +73,7 @@ def score_cuts(
             trust = gather(trust, (own + firsts * trust.shape[1]).ravel())
             own = (own + firsts * step.shape[1]).ravel()
             step, share = gather(step, own), gather(share, own)
-            credit = cut_credit(step * share, share, trust, *tiled(tuple(widths), len(nodes)))
+            credit = cut_credit(step * share, share, trust, tiled(tuple(widths), len(nodes)))
             gains[nodes, n_cuts:] *= credit.reshape(len(nodes), -1)
     return Scores(gains, left, order)
 

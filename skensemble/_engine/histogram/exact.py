@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine.core.frontier import Nodes
-from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings, starts_of
+from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings
 from skensemble._engine.core.task import Fit, Matrix, Rules
 from skensemble._engine.core.threads import Threads
 from skensemble._engine.core.ties import NOISE, TIE, histogram_tolerance, preferences
@@ -233,9 +233,7 @@ class _ExactGrower(Grower):
     def fit(self, seed: int) -> Fit | None:
         shard, (grown,) = self.data.shard, self.grow([seed], self._pulls, self.data.least_gains)
         rows, sizes = shard.rows_by_leaf(0, grown.leaf_paths)
-        weight, mean, variance = self._moments(
-            grown, Nodes(rows, sizes, starts_of(sizes), sizes[:0])
-        )
+        weight, mean, variance = self._moments(grown, Nodes(rows, sizes, sizes[:0]))
         is_searched = [self.may_split(node) for node in grown.nodes]
         if not self._is_precise(grown.counts, weight, mean, variance)[is_searched].all():
             return None

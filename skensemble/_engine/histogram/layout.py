@@ -4,7 +4,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, SegmentSorter, flatnonzero, ranges, starts_of
+from skensemble._engine.core.segments import (
+    Segments,
+    SegmentSorter,
+    flatnonzero,
+    ranges,
+    starts_of,
+)
 from skensemble._engine.encoding.binning import Cells
 
 
@@ -43,12 +49,11 @@ class Layout:
     def level_sorter(self, n_columns: int) -> SegmentSorter:
         """Return a sorter for the cells of the first few categorical columns."""
         if n_columns not in self._sorters:
-            self._sorters[n_columns] = SegmentSorter(self.level_widths[:n_columns])
+            self._sorters[n_columns] = SegmentSorter(Segments(self.level_widths[:n_columns]))
         return self._sorters[n_columns]
 
 
 @lru_cache(maxsize=256)
-def tiled(widths: tuple[int, ...], n_nodes: int) -> tuple[Array, Array]:
-    """Return the starts and the widths of some columns' cells, for one node after another."""
-    sizes = np.array(widths * n_nodes)
-    return starts_of(sizes), sizes
+def tiled(widths: tuple[int, ...], n_nodes: int) -> Segments:
+    """Return the segments of some columns' cells, for one node after another."""
+    return Segments(np.array(widths * n_nodes))

@@ -11,6 +11,7 @@ import numpy as np
 from skensemble._engine.core.categories import FEW_LEVELS, Evidence, capped_weights
 from skensemble._engine.core.segments import (
     Array,
+    Segments,
     flatnonzero,
     narrowest,
     ranges,
@@ -32,7 +33,7 @@ LevelSums = tuple[Array, Array, int]  # each cell's moments and rows, and the nu
 def evidence_cap(weight: Array) -> float:
     """Return the weight at which a row counts as a whole observation of its level."""
     weight = weight[weight > 0]
-    shares = capped_weights(weight, np.zeros(1, np.intp), np.array([len(weight)]))
+    shares = capped_weights(weight, Segments(np.array([len(weight)])))
     return float(weight.min() / shares.min())
 
 
@@ -97,7 +98,7 @@ class WideColumns:
             each.astype(np.float32).ravel() for each in (counts, pull, np.abs(squares, squares))
         )
         return Evidence(
-            *by_level, *tiled(tuple(self.widths), len(counts)), variance.repeat(len(self.widths))
+            *by_level, tiled(tuple(self.widths), len(counts)), variance.repeat(len(self.widths))
         )
 
     def level_sums(

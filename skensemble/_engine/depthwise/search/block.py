@@ -108,7 +108,7 @@ class Block:
         pair = places // n_rows
         row = places - pair * n_rows
         pair *= n_nodes
-        pair += gather(self.nodes.spread(np.arange(n_nodes)), row)
+        pair += gather(self.nodes.owner, row)
         return pair, row
 
     def shortlist(self, cuts: Cuts, credit: Array | None = None) -> Shortlist:

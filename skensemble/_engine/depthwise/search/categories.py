@@ -8,12 +8,12 @@ from skensemble._engine.core.categories import FEW_LEVELS, Evidence, capped_weig
 from skensemble._engine.core.frontier import Frontier, Selection
 from skensemble._engine.core.segments import (
     Array,
+    Segments,
     SegmentSorter,
     chunks,
     first_of_each,
     flatnonzero,
     gather,
-    owners,
     ranges,
     sizes_of,
     starts_of,
@@ -56,7 +56,7 @@ class LevelJudge:
         columns = gather(columns, wide)
         nodes = block.context.frontier.select(gather(index, gather(runs.pairs, wide) % len(index)))
         record = self._records[:, nodes.tree, self._wide.searchsorted(columns)]
-        trust, own = np.ones(len(runs.codes)), ranges(runs.starts[wide], runs.lengths[wide])
+        trust, own = np.ones(len(runs.codes)), ranges(runs.starts[wide], runs.sizes[wide])
         trust[own] = self._evidence(block.context.measures, nodes, columns).trust(
             gather(self._n_levels, columns), record
         )
@@ -65,7 +65,7 @@ class LevelJudge:
     def _evidence(self, measures: Measures, nodes: Selection, columns: Array | int) -> Evidence:
         """Gather the evidence on one column of each node."""
         weight = measures.criterion.weights(nodes).astype(np.float64, copy=False)
-        weight = capped_weights(weight, nodes.starts, nodes.sizes)
+        weight = capped_weights(weight, nodes)
         pull = target_points(measures, nodes)
         pull -= nodes.spread(nodes.sum(pull * weight) / nodes.sum(weight))
         pull *= weight
@@ -79,9 +79,10 @@ class LevelJudge:
         squared_sum = sum(np.square(np.bincount(level, axis)) for axis in pull)
         squares = np.bincount(level, squares[0] if len(squares) == 1 else squares.sum(axis=0))
         variance = total / nodes.sizes
-        unit = variance.repeat(lengths)
+        groups = Segments(lengths)
+        unit = groups.spread(variance)
         sums = rows.astype(np.float64), squared_sum / unit, squares / unit
-        return Evidence(*sums, starts_of(lengths), lengths, variance, widest)
+        return Evidence(*sums, groups, variance, widest)
 
     def _number_levels(self, nodes: Selection, columns: Array) -> tuple[Array, Array, Array]:
         """Return each row's level among those present, each level's rows and each node's levels."""
@@ -95,7 +96,7 @@ class LevelJudge:
             number[filled] = np.arange(len(filled))
             lengths = sizes_of(filled.searchsorted(first), len(filled))
             return gather(number, cell), gather(rows, filled), lengths
-        order = SegmentSorter(nodes.sizes).order(codes.astype(np.int64))
+        order = SegmentSorter(nodes).order(codes.astype(np.int64))
         codes, is_first = gather(codes, order), np.empty(len(order), bool)
         np.not_equal(codes[1:], codes[:-1], out=is_first[1:])
         is_first[nodes.starts] = True
@@ -112,7 +113,7 @@ def level_effects(block: Block, runs: Runs, trust: Array | None) -> tuple[Array,
     component (Coppersmith, Hong and Hosking, 1999).
     """
     scorer, n_nodes, pieces = block.scorer, len(block.nodes.sizes), runs.pieces(block.scorer)
-    whole, owner = CutList(scorer.totals, np.arange(n_nodes), n_nodes), owners(runs.lengths)
+    whole, owner = CutList(scorer.totals, np.arange(n_nodes), n_nodes), runs.owner
     total, centre = scorer.describe(scorer.totals, whole)
     unit = np.sqrt(scorer.total_variance(centre)) + _TINY
     share, effect = np.empty((2, len(owner)))
@@ -135,9 +136,9 @@ def level_effects(block: Block, runs: Runs, trust: Array | None) -> tuple[Array,
     # Power iteration, from the level that stands out most.
     influence = share.copy() if trust is None else share * trust * trust
     standing = (influence * effect).astype(np.float32)
-    is_top = standing == gather(np.maximum.reduceat(standing, runs.starts), owner)
+    is_top = standing == runs.spread(runs.highest(standing))
     pull = np.zeros(len(owner))
-    pull[np.maximum.reduceat(is_top * np.arange(len(is_top)), runs.starts)] = 1
+    pull[runs.highest(is_top * np.arange(len(is_top)))] = 1
     for _ in range(_POWER_STEPS):
         axis = np.zeros((len(centre), len(runs.pairs)))
         for piece, part in enumerate(pieces):

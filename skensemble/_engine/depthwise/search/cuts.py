@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._engine.core.segments import Array, gather, owners, segment_max
+from skensemble._engine.core.segments import Array, Segments, gather
 
 
 @dataclass(eq=False)
@@ -17,22 +17,21 @@ class CutGrid:
 
     left: Array  # (words, slots, columns)
     valid: Array  # (slots, columns)
-    sizes: Array | None = None  # None for one column a node
-    starts: Array | None = None
+    nodes: Segments | None = None  # None for one column a node
 
     def spread(self, per_node: Array) -> Array:
-        if self.sizes is not None:
-            per_node = per_node.repeat(self.sizes, axis=-1)
+        if self.nodes is not None:
+            per_node = self.nodes.spread(per_node)
         return per_node[..., None, :]
 
     def spread_pairs(self, per_pair: Array) -> Array:
-        if self.sizes is None or per_pair.shape[-1] == 1:
+        if self.nodes is None or per_pair.shape[-1] == 1:
             return per_pair
-        return per_pair.repeat(self.sizes, axis=-1)
+        return self.nodes.spread(per_pair)
 
     def best(self, score: Array) -> Array:
         best = score.max(axis=0) if len(score) > 1 else score[0]
-        return best if self.starts is None else segment_max(best, self.starts)
+        return best if self.nodes is None else self.nodes.highest(best)
 
     def nodes_with(self, is_cut: Array | None) -> Array:
         """Tell which nodes have any of the marked cuts."""
@@ -43,13 +42,13 @@ class CutGrid:
         """Return the slot and the node of some cuts."""
         slot = hits // self.left.shape[-1]
         column = hits - slot * self.left.shape[-1]
-        if self.sizes is None:
+        if self.nodes is None:
             return slot, column
-        return slot, gather(owners(self.sizes), column)
+        return slot, gather(self.nodes.owner, column)
 
     def take(self, hits: Array) -> "CutList":
         slot, node = self.pairs(hits)
-        n_nodes = self.left.shape[-1] if self.sizes is None else len(self.sizes)
+        n_nodes = self.left.shape[-1] if self.nodes is None else len(self.nodes.sizes)
         left = gather(self.left.reshape(len(self.left), -1), hits, 1)
         return CutList(left, slot * n_nodes + node, n_nodes)
 

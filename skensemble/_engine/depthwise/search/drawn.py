@@ -6,7 +6,7 @@ import numpy as np
 
 from skensemble._engine import memory
 from skensemble._engine.core.draws import as_fraction, draw
-from skensemble._engine.core.segments import Array, flatnonzero, gather, owners
+from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.choice import Finalists
@@ -50,7 +50,11 @@ def search_drawn(block: Block) -> Finalists:
     extremes: Any = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)
     least, most = (rows.reduce(e, values).astype(np.float64, copy=False) for e in extremes)
     is_missing = np.isnan(values) if encoded.any_missing else None
-    has_missing = None if is_missing is None else rows.reduce(np.logical_or, is_missing)
+    has_missing = (
+        None
+        if is_missing is None
+        else rows.reduce(np.maximum, is_missing.view(np.uint8)).view(bool)
+    )
     bits = draw(gather(block.context.frontier.seed, nodes.index), block.features)
     threshold, missing_left = drawn_thresholds(least, most, has_missing, bits)
     low = _at_most(threshold, values.dtype)
@@ -76,20 +80,20 @@ class _Segments:
         self.values, self.spread = read_table(table, block.columns, block.nodes), block.nodes.spread
 
     def reduce(self, function: np.ufunc, values: Array) -> Array:
-        return function.reduceat(values, self._nodes.starts, axis=1)
+        return self._nodes.reduce(function, values)
 
     def left_sums(self, is_left: Array) -> Array:
         nodes, scorer = self._nodes, self._scorer
         n_words, n_nodes = scorer.totals.shape
         only_word = scorer.only_word() if n_words > _FEW_WORDS else None
         if only_word is None and memory.is_bulky(n_words, is_left.shape[1]):
-            source, node = scorer.row_source(is_left.shape[1]), owners(nodes.sizes)
+            source, node = scorer.row_source(is_left.shape[1]), nodes.owner
             sides = map(flatnonzero, is_left)
             return np.stack([scorer.add_up(source[on], node[on], n_nodes) for on in sides], axis=1)
         if only_word is None:
             return nodes.sum(is_left * scorer.row_words()[:, None])
         left = np.zeros((len(is_left), n_words * n_nodes), np.int64)
-        cells = only_word[0] * n_nodes + owners(nodes.sizes)
+        cells = only_word[0] * n_nodes + nodes.owner
         for sums, side in zip(left, is_left, strict=True):
             np.add.at(sums, cells, only_word[1] * side)
         return np.ascontiguousarray(left.reshape(-1, n_words, n_nodes).transpose(1, 0, 2))
@@ -104,7 +108,7 @@ class _Padded:
     def __init__(self, block: Block, table: Array) -> None:
         nodes = block.nodes
         place = np.arange(nodes.sizes.max())[:, None]
-        position = np.minimum(place + nodes.starts, nodes.starts + nodes.sizes - 1)
+        position = np.minimum(place + nodes.starts, nodes.lasts)
         self._words = gather(block.scorer.row_words(), position, 1)
         self._words *= place < nodes.sizes
         offsets = self.spread(block.columns * table.shape[1])

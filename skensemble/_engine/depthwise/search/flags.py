@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from skensemble._engine.core.draws import draw
-from skensemble._engine.core.segments import Array, flatnonzero, gather, narrowest, owners
+from skensemble._engine.core.segments import Array, flatnonzero, gather, narrowest
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.choice import Finalists, Shortlist
 from skensemble._engine.depthwise.search.counting import nonzero_columns
@@ -52,7 +52,7 @@ def _sum_set_bits(block: Block, bits: Array, place: Array) -> Array:
     sums = np.zeros((len(scorer.totals), n_slots * n_nodes), np.int64)
     word = flatnonzero(bits != 0)
     row, bits = word // n_words, gather(bits, word)
-    node, source = gather(owners(nodes.sizes), row), gather(scorer.row_source(len(nodes.rows)), row)
+    node, source = gather(nodes.owner, row), gather(scorer.row_source(len(nodes.rows)), row)
     # Where each word's bits begin in `slots`, less the one that counting up to a bit adds.
     first = (word - row * n_words + node * ((n_own > 1) * (n_words + 1))) * 64 - 1
     node -= n_nodes  # takes the one off the slot again

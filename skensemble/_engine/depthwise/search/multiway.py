@@ -22,12 +22,12 @@ def search_multiway(block: Block, runs: Runs) -> Finalists:
 
     pairs = CutList(scorer.totals[:, runs.pairs % n_nodes], runs.pairs, n_nodes)
     total, risk = risks(pairs)
-    weight, level_risk = risks(CutList(runs.sums, runs.pairs.repeat(runs.lengths), n_nodes))
-    gain = np.maximum(risk - np.add.reduceat(level_risk, runs.starts), 0)
+    weight, level_risk = risks(CutList(runs.sums, runs.spread(runs.pairs), n_nodes))
+    gain = np.maximum(risk - runs.sum(level_risk), 0)
     if name == "gain_ratio":
-        rest = total.repeat(runs.lengths) - weight
+        rest = runs.spread(total) - weight
         information = weight * np.log1p(rest / weight) / np.log(2)
-        score = gain / np.add.reduceat(information, runs.starts)
+        score = gain / runs.sum(information)
     else:
         score = gain / risk * pairs.spread(scorer.risk)
     assert block.context.trust is not None
@@ -35,16 +35,14 @@ def search_multiway(block: Block, runs: Runs) -> Finalists:
     if (trust := block.context.trust(block, runs)) is not None:
         effect, share = level_effects(block, runs, trust)
         between = share * effect * effect + 1e-100
-        credit = np.add.reduceat(between * trust, runs.starts) / np.add.reduceat(
-            between, runs.starts
-        )
+        credit = runs.sum(between * trust) / runs.sum(between)
         is_trusted = credit > 0
         score = np.where(is_trusted, score * credit, -np.inf)
-    smallest = np.minimum.reduceat(runs.sums[-1], runs.starts)
+    smallest = runs.reduce(np.minimum, runs.sums[-1])
     score[smallest < block.context.rules.min_samples_leaf] = -np.inf
     if block.context.min_weight is not None:
         least = pairs.spread(block.context.min_weight[block.nodes.tree])
-        score[np.minimum.reduceat(weight, runs.starts) < least] = -np.inf
+        score[runs.reduce(np.minimum, weight) < least] = -np.inf
     hits = flatnonzero(score >= pairs.spread(pairs.best(score) - block.tolerance))
     no_code = np.zeros(len(hits), runs.codes.dtype)
     best = block.listing(pairs, hits, score[hits], pairs.nodes_with(is_trusted))

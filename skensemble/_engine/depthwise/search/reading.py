@@ -51,7 +51,7 @@ class _DenseReader:
         differs = values != first
         if values.dtype.kind == "f" and self.columns.any_missing:
             differs &= (values == values) | (first == first)
-        return np.logical_or.reduceat(differs, nodes.starts, axis=1)
+        return nodes.any(differs)
 
 
 def read_table(table: Array, wanted: Array, nodes: Nodes) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from skensemble._engine import memory
 from skensemble._engine.core.segments import (
     Array,
+    Segments,
     first_of_each,
     flatnonzero,
     gather,
@@ -22,16 +23,15 @@ from skensemble._engine.depthwise.search.cuts import CutList
 
 
 @dataclass(eq=False)
-class Runs:
+class Runs(Segments):
     pairs: Array  # (pairs,) slot * nodes + node
-    lengths: Array  # (pairs,) how many runs each has
+    sizes: Array  # (pairs,) how many runs each has
     codes: Array  # (runs,)
     sums: Array  # (words, runs)
     members: Array | None = None  # the rows of each run in turn, if the criterion needs them
 
     def __post_init__(self) -> None:
-        self.starts = starts_of(self.lengths)
-        self.lasts = self.starts + self.lengths - 1
+        super().__init__(self.sizes)
 
     @classmethod
     def of(cls, pair: Array, codes: Array, sums: Array, members: Array | None = None) -> "Runs":
@@ -45,13 +45,13 @@ class Runs:
             sizes = self.sums[-1]
             members = gather(members, ranges(gather(starts_of(sizes), runs), gather(sizes, runs)))
         codes, sums = gather(self.codes, runs), gather(self.sums, runs, axis=1)
-        return Runs(self.pairs[pairs], self.lengths[pairs], codes, sums, members)
+        return Runs(self.pairs[pairs], self.sizes[pairs], codes, sums, members)
 
     def select(self, is_wanted: Array) -> "Runs":
         if is_wanted.all():
             return self
         pairs = flatnonzero(is_wanted)
-        return self.take(pairs, ranges(self.starts[pairs], self.lengths[pairs]))
+        return self.take(pairs, flatnonzero(self.spread(is_wanted)))
 
     def pieces(self, scorer: Scorer) -> list[slice]:
         """Return stretches of runs whose `words` are small enough to hold."""
@@ -68,7 +68,7 @@ class Runs:
         n_nodes = scorer.totals.shape[1]
         totals = gather(scorer.totals, self.pairs - self.pairs // n_nodes * n_nodes, axis=1)
         left = gather(segment_cumsum(self.sums.copy(), self.starts, totals), after, axis=1)
-        cuts = CutList(left, self.pairs.repeat(a_pair), n_nodes)
+        cuts = CutList(left, gather(self.pairs, gather(self.owner, after)), n_nodes)
         if self.members is not None:
             start = starts_of(totals[-1]).repeat(a_pair)
             cuts.stretches = (
@@ -81,7 +81,9 @@ class Runs:
 
     def all_cuts(self) -> tuple[Array, Array]:
         """Return `after` and `a_pair` for the cuts between all neighbouring runs of each pair."""
-        return ranges(self.starts, self.lengths - 1), self.lengths - 1
+        is_inner = np.ones(len(self.codes), bool)
+        is_inner[self.lasts] = False
+        return flatnonzero(is_inner), self.sizes - 1
 
 
 @dataclass(eq=False, kw_only=True)
@@ -96,9 +98,7 @@ class UnsummedRuns(Runs):
 
     def take(self, pairs: Array | slice, runs: Array) -> Runs:
         some = super().take(pairs, runs)
-        return replace(
-            self, pairs=some.pairs, lengths=some.lengths, codes=some.codes, sums=some.sums
-        )
+        return replace(self, pairs=some.pairs, sizes=some.sizes, codes=some.codes, sums=some.sums)
 
     def pieces(self, scorer: Scorer) -> list[slice]:
         return memory.pieces(len(self.codes), scorer.width)

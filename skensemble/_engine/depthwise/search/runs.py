@@ -11,7 +11,7 @@ import numpy as np
 from skensemble._engine.core import missing
 from skensemble._engine.core.categories import FEW_LEVELS, cut_credit, level_order_keys, lists_left
 from skensemble._engine.core.draws import as_fraction, draw
-from skensemble._engine.core.segments import Array, SegmentSorter, flatnonzero, gather, owners
+from skensemble._engine.core.segments import Array, SegmentSorter, flatnonzero, gather
 from skensemble._engine.depthwise.search.block import Block
 from skensemble._engine.depthwise.search.categories import level_effects
 from skensemble._engine.depthwise.search.choice import Finalists
@@ -28,27 +28,31 @@ def search_runs(block: Block, runs: Runs) -> Iterator[Finalists]:
     assert isinstance(encoded, RankedColumns)
     if encoded.any_categorical:
         is_categorical = gather(encoded.is_categorical, _columns(block, runs))
-        has_levels = is_categorical & (runs.lengths > 1)
+        has_levels = is_categorical & (runs.sizes > 1)
         if has_levels.any() and block.context.rules.multiway:
             yield search_multiway(block, runs.select(has_levels))
         elif has_levels.any():
-            yield from _search_levels(block, encoded, runs.select(has_levels))
+            # Judging levels is costly, so the columns of few are kept apart.
+            is_wide = gather(encoded.scales.missing_code, _columns(block, runs)) > FEW_LEVELS
+            for is_alike in (has_levels & ~is_wide, has_levels & is_wide):
+                if is_alike.any():
+                    yield from _search_levels(block, encoded, runs.select(is_alike))
         if is_categorical.all():
             return
         runs = runs.select(~is_categorical)
     if len(runs.codes) == len(runs.pairs):
         return
     if encoded.random:
-        yield from _search_drawn(block, encoded, runs.select(runs.lengths > 1))
+        yield from _search_drawn(block, encoded, runs.select(runs.sizes > 1))
         return
     yield from _search_prefixes(block, runs, *runs.all_cuts(), missing_left=False)
     if encoded.any_missing and (has_missing := _has_missing(block, encoded, runs)).any():
         runs = runs.select(has_missing)
-        one_each, is_cut = np.ones_like(runs.lengths), np.ones(len(runs.codes), bool)
+        one_each, is_cut = np.ones_like(runs.sizes), np.ones(len(runs.codes), bool)
         is_cut[runs.lasts] = False
-        is_cut = missing.cuts_to_retry(is_cut, one_each, runs.lengths)
-        order = missing.moved_first(one_each, runs.lengths)
-        after, a_pair = flatnonzero(is_cut[order]), np.add.reduceat(is_cut, runs.starts, dtype=int)
+        is_cut = missing.cuts_to_retry(is_cut, one_each, runs.sizes)
+        order = missing.moved_first(one_each, runs.sizes)
+        after, a_pair = flatnonzero(is_cut[order]), runs.sum(is_cut)
         if len(after):
             yield from _search_prefixes(block, runs.take(slice(None), order), after, a_pair, True)
 
@@ -86,13 +90,13 @@ def _search_prefixes(
 
 
 def _search_drawn(block: Block, encoded: RankedColumns, runs: Runs) -> Iterator[Finalists]:
-    values = encoded.scales.value(_columns(block, runs).repeat(runs.lengths), runs.codes)
+    values = encoded.scales.value(runs.spread(_columns(block, runs)), runs.codes)
     has_missing = _has_missing(block, encoded, runs)
     least, most = gather(values, runs.starts), gather(values, runs.lasts - has_missing)
     threshold, missing_left = drawn_thresholds(least, most, has_missing, _random_bits(block, runs))
-    n_left = np.add.reduceat(values <= threshold.repeat(runs.lengths), runs.starts, dtype=np.intp)
+    n_left = runs.sum(values <= runs.spread(threshold))
     if missing_left.any():
-        runs = runs.take(slice(None), missing.moved_first(missing_left * 1, runs.lengths))
+        runs = runs.take(slice(None), missing.moved_first(missing_left * 1, runs.sizes))
     after = runs.starts + n_left + missing_left - 1
     for part, cuts in runs.cuts(block.scorer, after, np.ones(len(after), np.intp)):
         best = block.shortlist(cuts)
@@ -109,13 +113,13 @@ def _draw_levels(
     keep the order of their `keys`, and a threshold is drawn as it is for numbers.
     """
     bits = _random_bits(block, runs)
-    drawn = (draw(bits.repeat(runs.lengths), runs.codes) >> 33).view(np.int64)
+    drawn = (draw(runs.spread(bits), runs.codes) >> 33).view(np.int64)
     if keys is not None:
-        least, most = (end.reduceat(keys, runs.starts) for end in (np.minimum, np.maximum))
+        least, most = (runs.reduce(end, keys) for end in (np.minimum, np.maximum))
         threshold = least + ((most - least) * as_fraction(bits)).astype(np.int64)
-        keys = keys + (2**30 - 1 - threshold).repeat(runs.lengths)  # bit 30 tells the side
-        drawn = np.where((n_levels > FEW_LEVELS).repeat(runs.lengths), keys, drawn)
-    return drawn, np.add.reduceat(drawn >> 30, runs.starts).clip(1, runs.lengths - 1)
+        keys = keys + runs.spread(2**30 - 1 - threshold)  # bit 30 tells the side
+        drawn = np.where(runs.spread(n_levels > FEW_LEVELS), keys, drawn)
+    return drawn, runs.sum(drawn >> 30).clip(1, runs.sizes - 1)
 
 
 def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> Iterator[Finalists]:
@@ -123,10 +127,10 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> Iterator
     judge, keys, credit = block.context.trust, None, None
     trust = None if judge is None else judge(block, runs)
     if trust is not None:
-        is_trusted = np.maximum.reduceat(trust, runs.starts) > 0
+        is_trusted = runs.any(trust > 0)
         if not is_trusted.any():
             return
-        trust, runs = trust[is_trusted.repeat(runs.lengths)], runs.select(is_trusted)
+        trust, runs = trust[runs.spread(is_trusted)], runs.select(is_trusted)
     missing_code = gather(encoded.scales.missing_code, _columns(block, runs))
     if trust is not None or not encoded.random:
         effect, share = level_effects(block, runs, trust)
@@ -137,20 +141,20 @@ def _search_levels(block: Block, encoded: RankedColumns, runs: Runs) -> Iterator
     else:
         after, a_pair = runs.all_cuts()
     assert keys is not None
-    order = SegmentSorter(runs.lengths).order(keys)
+    order = SegmentSorter(runs).order(keys)
     runs = runs.take(slice(None), order)
     if trust is not None:
         pull, share, trust = (gather(some, order) for some in (effect * share, share, trust))
-        credit = gather(cut_credit(pull, share, trust, runs.starts, runs.lengths), after)
+        credit = gather(cut_credit(pull, share, trust, runs), after)
     missing_at = np.full(len(runs.pairs), -1)
     if encoded.any_missing:
-        place = (runs.codes == missing_code.repeat(runs.lengths)) * np.arange(1, len(keys) + 1)
-        missing_at += np.add.reduceat(place, runs.starts)
-    owner = owners(a_pair)
+        places = flatnonzero(runs.codes == runs.spread(missing_code))
+        missing_at[gather(runs.owner, places)] = places
     for part, cuts in runs.cuts(block.scorer, after, a_pair):
         best = block.shortlist(cuts, None if credit is None else credit[part])
         hits = best.hits
-        pair, split = gather(owner[part], hits), gather(after[part], hits) + 1
+        split = gather(after[part], hits) + 1
+        pair = gather(runs.owner, split)
         start, stop, gap = runs.starts[pair], runs.lasts[pair] + 1, missing_at[pair]
         n_left, n_rows = cuts.left[-1, hits], block.nodes.sizes[cuts.node[hits]]
         lists_first = lists_left(n_left, n_rows, gap >= 0, gap < split)

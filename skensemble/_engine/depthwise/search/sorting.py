@@ -27,7 +27,7 @@ def search_sorted(block: Block, codes: Array) -> Iterator[Finalists]:
     codes, source = _sort_rows(block, codes, encoded.code_bits)
     is_end, is_last = np.empty(codes.shape, bool), np.zeros(codes.shape[1], bool)
     np.not_equal(codes.ravel()[1:], codes.ravel()[:-1], out=is_end.ravel()[:-1])
-    is_last[nodes.starts + nodes.sizes - 1] = True
+    is_last[nodes.lasts] = True
     is_end |= is_last
     is_cut = is_end ^ is_last
 
@@ -60,7 +60,7 @@ def _search_numbers(
     """Try the ascending cuts, with the missing rows on the right and then on the left."""
     nodes, scorer, encoded = block.nodes, block.scorer, block.context.encoded
     assert isinstance(encoded, RankedColumns)
-    lasts = nodes.starts + nodes.sizes - 1
+    lasts = nodes.lasts
     n_missing = _count_missing(block, encoded, codes, lasts) if encoded.any_missing else None
     may_drop = n_missing is None and block.is_unconstrained
     if may_drop and (labels := scorer.labels(source)) is not None:
@@ -92,14 +92,14 @@ def _search_unsummed(
     first = np.append(0, ends[:-1] + 1)
     places = np.array([first, sizes_of(first, codes.size)])
     runs = Runs.of(block.pairs_at(ends)[0], gather(codes, ends), places)
-    fields = runs.pairs, runs.lengths, runs.codes, places
+    fields = runs.pairs, runs.sizes, runs.codes, places
     runs = UnsummedRuns(*fields, source=source.ravel(), is_additive=context.is_additive)
     has_levels = block.by_pair(gather(context.encoded.is_categorical, block.columns))
     if has_levels.any():
         levels = runs.select(has_levels)
         if context.rules.multiway:  # its children will have a number for each level and class
             sums = levels.words(block.scorer, slice(None))
-            levels = Runs(levels.pairs, levels.lengths, levels.codes, sums)
+            levels = Runs(levels.pairs, levels.sizes, levels.codes, sums)
         yield from search_runs(block, levels)
     if numbers_too and not has_levels.all():
         block = replace(block, scorer=block.scorer.for_thresholds())
@@ -122,7 +122,7 @@ def _search_rows(
 ) -> Iterator[Finalists]:
     nodes, n_cuts = block.nodes, np.count_nonzero(is_cut)
     if n_cuts > tuning.GRID_SHARE[block.scorer.is_expensive] * is_cut.size:
-        cuts: Cuts = CutGrid(left, is_cut, nodes.sizes, nodes.starts)
+        cuts: Cuts = CutGrid(left, is_cut, nodes)
         yield search_thresholds(block, cuts, codes, None, missing_left)
     elif n_cuts:
         places = flatnonzero(is_cut)
@@ -183,5 +183,6 @@ def _runs(block: Block, codes: Array, cumulative: Array, is_end: Array) -> Runs:
     sums = np.empty_like(through)
     np.subtract(through[:, 1:], through[:, :-1], out=sums[:, 1:])
     runs = Runs.of(block.pairs_at(ends)[0], gather(codes, ends), sums)
-    sums[:, runs.starts] = gather(through, runs.starts, axis=1)
+    for word_sums, word_through in zip(sums, through, strict=True):
+        word_sums[runs.starts] = gather(word_through, runs.starts)
     return runs

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skensemble._engine.core.frontier import Nodes, Selection
-from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges
+from skensemble._engine.core.segments import Array, flatnonzero, gather, ranges
 from skensemble._engine.encoding.columns import SparseColumns
 
 
@@ -86,7 +86,7 @@ class SparseReader:
         self, wanted: Array, nodes: Nodes, positions: Array
     ) -> tuple[Array, Array, Array]:
         (n_slots, n_nodes), stored = wanted.shape, self.columns.by_row
-        rows, node = gather(nodes.rows, positions), gather(owners(nodes.sizes), positions)
+        rows, node = gather(nodes.rows, positions), gather(nodes.owner, positions)
         first = gather(stored.indptr, rows).astype(np.intp)
         counts = gather(stored.indptr, rows + 1) - first
         entry = ranges(first, counts)
