@@ -14,6 +14,7 @@ from scipy import sparse
 from skensemble._engine.core.segments import Array, flatnonzero, narrowest, owners
 from skensemble._engine.core.task import Matrix
 from skensemble._engine.encoding.flags import Flags, pack_flags
+from skensemble._engine.encoding.lines import Lines
 from skensemble._engine.encoding.ranking import RANKED_AT_ONCE, rank_columns
 from skensemble._engine.encoding.scales import Scales
 
@@ -83,12 +84,16 @@ class DenseColumns(RankedColumns):
 @dataclass(eq=False)
 class SparseColumns(RankedColumns):
     by_column: sparse.csc_array  # the codes of the entries that are not zero
-    by_row: sparse.csr_array
     zero_code: Array  # (columns,) the code of the entries that are not stored
 
     @cached_property
     def n_stored(self) -> Array:
         return np.diff(self.by_column.indptr).astype(np.intp)
+
+    @cached_property
+    def lines(self) -> tuple[Lines, Lines]:
+        """The rows and the columns."""
+        return Lines(self.by_column.tocsr()), Lines(self.by_column)
 
 
 def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool = False) -> Columns:
@@ -173,6 +178,5 @@ def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColum
         random,
         scales,
         coded,
-        coded.tocsr(),
         zero_code,
     )

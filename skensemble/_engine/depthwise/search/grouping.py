@@ -20,7 +20,7 @@ def search_costs(encoded: Columns, criterion: Criterion, sizes: Array, n_slots: 
         return sizes * n_slots
     # A node scans its own rows or its columns, whichever hold fewer entries.
     rows = np.minimum(sizes, n_slots * encoded.n_rows / encoded.n_features)
-    entries = rows * (encoded.by_row.nnz / encoded.n_rows)
+    entries = rows * (encoded.by_column.nnz / encoded.n_rows)
     return ((entries + sizes) / 2).astype(np.intp) + (n_slots + encoded.n_features // 64)
 
 
