@@ -50,29 +50,40 @@ def fragile_values(matrix: Any) -> Fragile:
     """
     if matrix.dtype == np.float32:
         return None
-    if matrix.shape[0] > _SAMPLE:  # Even steps would miss the values that alternate.
-        rows = (np.arange(_SAMPLE) * _GOLDEN_RATIO % 1 * matrix.shape[0]).astype(np.intp)
-        matrix = matrix[np.unique(rows)]
+    if matrix.shape[0] > _SAMPLE:
+        matrix = matrix[_sampled_rows(matrix.shape[0])]
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         columns, values = _sorted_cells(matrix)
         if not len(values):
             return None
-        starts = np.flatnonzero(np.r_[True, (np.diff(values) != 0) | (np.diff(columns) != 0)])
-        columns, values, counts = (
-            columns[starts],
-            values[starts],
-            np.diff(np.r_[starts, len(values)]),
-        )
-        is_close = np.diff(values) < _CROWDED * np.spacing(np.abs(values[1:].astype(np.float32)))
-        is_close &= np.diff(columns) == 0
-        is_fragile = np.r_[is_close, False] | np.r_[False, is_close]
-        is_fragile |= np.abs(values) > _LAST_EXACT_INTEGER
-        is_fragile &= (counts >= _FREQUENT) & (values.astype(np.float32) != values)
+        is_new = np.ones(len(values) + 1, bool)
+        is_new[1:-1] = (values[1:] != values[:-1]) | (columns[1:] != columns[:-1])
+        edges = np.flatnonzero(is_new)
+        frequent = np.flatnonzero(np.diff(edges) >= _FREQUENT)
+        start, stop = edges[frequent], edges[frequent + 1]
+
+        def is_close(upper: np.ndarray) -> np.ndarray:
+            """Whether the cells at these places lie close above the ones before."""
+            high, low = values.take(upper, mode="clip"), values.take(upper - 1, mode="clip")
+            same = columns.take(upper, mode="clip") == columns.take(upper - 1, mode="clip")
+            step = np.spacing(np.abs(high.astype(np.float32)))
+            return same & (high > low) & (high - low < _CROWDED * step)
+
+        own = values[start]
+        is_fragile = is_close(start) | is_close(stop) | (np.abs(own) > _LAST_EXACT_INTEGER)
+        is_fragile &= own.astype(np.float32) != own
     if not is_fragile.any():
         return None
-    table = np.column_stack([values, counts / matrix.shape[0]])[is_fragile]
-    parts = np.split(table, columns[is_fragile].searchsorted(np.arange(1, matrix.shape[1])))
+    table = np.column_stack([own, (stop - start) / matrix.shape[0]])[is_fragile]
+    parts = np.split(table, columns[start[is_fragile]].searchsorted(np.arange(1, matrix.shape[1])))
     return tuple(part if len(part) else None for part in parts)
+
+
+def _sampled_rows(n_rows: int) -> np.ndarray:
+    """Distinct rows, in order. Even steps would miss the values that alternate."""
+    turns = np.arange(_SAMPLE) * _GOLDEN_RATIO
+    rows = np.sort(((turns - np.floor(turns)) * n_rows).astype(np.intp))
+    return rows[np.diff(rows, prepend=-1) > 0]
 
 
 def _sorted_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -84,10 +95,11 @@ def _sorted_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
         kept = np.flatnonzero(np.isin(cells.col, cells.col[np.isin(cells.data, repeated)]))
         order = kept[np.lexsort((cells.data[kept], cells.col[kept]))]
         return cells.col[order], cells.data[order]
-    values = np.array(matrix.T, order="C")
+    inexact = np.flatnonzero((matrix.astype(np.float32) != matrix).any(axis=0))
+    values = matrix.T[inexact].copy()
     values.sort(axis=1)
     suspects = np.flatnonzero(_is_frequent_and_inexact(values).any(axis=1))
-    return suspects.repeat(values.shape[1]), values[suspects].ravel()
+    return inexact[suspects].repeat(values.shape[1]), values[suspects].ravel()
 
 
 def _is_frequent_and_inexact(values: np.ndarray) -> np.ndarray:

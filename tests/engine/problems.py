@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._engine import Rules, Sample, Target, Tree, encode, grow, memory
+from skensemble._engine.core import segments
 from skensemble._engine.criteria import class_scorers, classes
 from skensemble._engine.depthwise.search import tuning
 from skensemble._engine.encoding import columns, flags
@@ -28,6 +29,7 @@ ROUTES = {
         (tuning, "BLOCK_COST", 0),
         (classes, "_FEW_CLASSES", 4),
     ],
+    "short segments": [(segments, "_MANY_SEGMENTS", 1), (segments, "_SHORT", 100)],
     "sparse": [],
     "pieces": PIECES,
     "running pieces": [*PIECES, (class_scorers, "MANY_CLASSES", {"gini": 5, "entropy": 5})],

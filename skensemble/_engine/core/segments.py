@@ -120,6 +120,12 @@ class Segments:
         sums[..., 1:] -= through[..., :-1]
         return sums
 
+    def count(self, is_marked: Array, places: Array) -> Array:
+        """Count each segment's marked elements, whose `places` are known too."""
+        if self._mean_size < 2 * _SHORT:
+            return self.sum(is_marked)
+        return sizes_of(places.searchsorted(self.starts), len(places))
+
     def reduce(self, extreme: np.ufunc, values: Array) -> Array:
         """Return the maximum or the minimum of each segment, of one or two axes."""
         if self._mean_size >= _SHORT:

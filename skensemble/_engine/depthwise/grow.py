@@ -16,7 +16,6 @@ from skensemble._engine.core.segments import (
     gather,
     owners,
     search_settings,
-    sizes_of,
     starts_of,
 )
 from skensemble._engine.core.task import Rules, Sample, Target
@@ -165,7 +164,7 @@ class DepthwiseGrower:
         entries = np.empty(len(left) + len(right), np.int64)
         frontier.entries.take(left, None, entries[: len(left)], "wrap")
         frontier.entries.take(right, None, entries[len(left) :], "wrap")
-        n_left = sizes_of(left.searchsorted(gather(frontier.starts, index)), len(left))
+        n_left = gather(frontier.count(is_left, left), index)
         n_right = gather(frontier.sizes, index) - n_left
         splits.missing_left = missing.goes_left(splits.missing_left, has_missing, n_left, n_right)
         sizes = np.concatenate([n_left, n_right])

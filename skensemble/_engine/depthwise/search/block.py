@@ -1,7 +1,7 @@
 """A block of pairs, and the one place where cuts are scored and held against the rules."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from skensemble._engine.encoding.columns import Columns
 _SLACK = 1e-11
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Context:
     """What all blocks of one frontier share."""
 
@@ -61,7 +61,8 @@ class Block:
         return cls(context, nodes, layout, scorer, features, columns)
 
     def some_slots(self, slots: Array | slice) -> "Block":
-        return replace(self, features=self.features[slots], columns=self.columns[slots])
+        features, columns = self.features[slots], self.columns[slots]
+        return Block(self.context, self.nodes, self.layout, self.scorer, features, columns)
 
     def some_pairs(self, is_wanted: Array) -> Iterator["Block"]:
         """Yield the pairs that a mask shaped like `features` marks, in blocks of their own."""

@@ -9,6 +9,9 @@ from skensemble._engine.core.segments import Array, flatnonzero, gather, owners,
 from skensemble._engine.core.ties import break_ties
 
 NO_LEVELS = np.zeros(0, np.int32)
+_FIELDS = attrgetter(
+    "shortlist.node", "shortlist.feature", "shortlist.score", "low", "high", "missing_left"
+)
 
 
 @dataclass(eq=False)
@@ -50,18 +53,15 @@ class Splits:
 def choose(finalists: list[Finalists], tolerance: Array, seeds: Array) -> Splits:
     """Return each node's best finalist, by the rule for ties."""
 
-    def joined(name: str) -> Array:
-        parts = list(map(attrgetter(name), finalists))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    node, feature, score = (joined(f"shortlist.{name}") for name in ("node", "feature", "score"))
-    low, missing_left = joined("low"), joined("missing_left")
+    fields = list(map(_FIELDS, finalists))
+    joined = fields[0] if len(fields) == 1 else map(np.concatenate, zip(*fields, strict=True))
+    node, feature, score, low, high, missing_left = joined
     place = low if low.dtype.kind == "u" else None  # raw values have only one cut a feature
     winner = break_ties(node, score, feature, missing_left, place, tolerance, seeds)
     nodes = flatnonzero(winner >= 0)
     winner = gather(winner, nodes)
     feature, low, high, missing_left = (
-        gather(field, winner) for field in (feature, low, joined("high"), missing_left)
+        each.take(winner) for each in (feature, low, high, missing_left)
     )
     return Splits(nodes, feature, low, high, missing_left, *_listed_levels(finalists, winner))
 

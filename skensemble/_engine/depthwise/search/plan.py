@@ -49,16 +49,19 @@ class Search:
         context = Context(encoded, self.rules, self.min_weight, frontier, measures, trust)
         tolerance, varies = np.empty(n_nodes), np.zeros(n_nodes, bool)
         finalists: list[Finalists] = []
-        place, next_place = None, np.full(n_nodes, features.n_slots)
+        place = None
         while len(index):
             for block in self._blocks(context, index, place):
                 tolerance[block.nodes.index] = block.tolerance
                 for found in search_block(block, self.reader):
                     finalists.append(found)
                     varies[found.shortlist.varying] = True
+            if not features.are_drawn or not len(index := index[~gather(varies, index)]):
+                break
             # As in scikit-learn, the search goes on past max_features until a feature varies.
-            index = self._advance(frontier, index[~gather(varies, index)], next_place)
-            place = next_place - 1
+            place = np.full(n_nodes, features.n_slots) if place is None else place + 1
+            index = self._advance(frontier, index, place)
+            place -= 1
         return choose(finalists, tolerance, frontier.seed) if finalists else None
 
     def _blocks(self, context: Context, index: Array, place: Array | None) -> Iterator[Block]:

@@ -52,12 +52,13 @@ def _search_codes(block: Block, reader: Reader) -> Iterator[Finalists]:
         wanted = block.by_pair(block.columns).reshape(n_slots, -1)
         yield from search_nonzeros(block, *reader.stored(wanted, nodes))
         return
-    groups = np.zeros(n_slots, np.intp)
-    if len(nodes.entries) * n_slots > tuning.BLOCK_COST:
-        groups += _is_counted(block)
-        if (monotonic := block.context.rules.monotonic) is not None:
-            # Checking constraints is expensive, so the slots without any are kept apart.
-            groups += 2 * gather(monotonic, block.features).any(axis=1)
+    if len(nodes.entries) * n_slots <= tuning.BLOCK_COST:
+        yield from search_sorted(block, reader.read(block.columns, nodes))
+        return
+    groups = np.zeros(n_slots, np.intp) + _is_counted(block)
+    if (monotonic := block.context.rules.monotonic) is not None:
+        # Checking constraints is expensive, so the slots without any are kept apart.
+        groups += 2 * gather(monotonic, block.features).any(axis=1)
     for group in set(groups.tolist()):
         route = search_counted if group % 2 else search_sorted
         for part in _parts(block, flatnonzero(groups == group)):
@@ -83,5 +84,8 @@ def _parts(block: Block, slots: Array) -> Iterator[Block]:
     """Yield some slots of a block, a few at a time, since one large node can overfill it."""
     a_slot = len(block.nodes.entries) * (1 + 2 * len(block.scorer.totals))  # words are held twice
     at_once = max(1, 5 * tuning.BLOCK // a_slot)
+    if len(slots) == len(block.columns) <= at_once:
+        yield block
+        return
     for first in range(0, len(slots), at_once):
         yield block.some_slots(slots[first : first + at_once])
