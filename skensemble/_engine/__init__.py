@@ -1,6 +1,9 @@
 """The tree engine: arrays in, arrays out, on NumPy and SciPy alone.
 
 The path of the data is encode -> search -> grow -> assemble -> TreeEnsemble -> predict.
+
+Modules import `scipy` and not its subpackages, which then load on first use. A worker process that
+grows trees on dense data needs none, and starts in half the time.
 """
 
 from skensemble._engine.core.task import Fit, LinearLeaves, Matrix, Rules, Sample, Target

@@ -5,6 +5,8 @@ threads may share it and whatever is derived from it can be cached. It takes mat
 levels are codes, and knows nothing of tables, labels or parameters.
 """
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -13,7 +15,7 @@ from itertools import repeat
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.bags import Bags
 from skensemble._engine.core.segments import Array
@@ -54,7 +56,7 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return self.shared_fields(type(self))
 
-    def shared_fields(self, base: type["Model"]) -> dict[str, Any]:
+    def shared_fields(self, base: type[Model]) -> dict[str, Any]:
         """Return the fields that this model has from one of its base classes."""
         return {field.name: getattr(self, field.name) for field in fields(base)}
 
@@ -69,7 +71,7 @@ class Model:
         per_member = {name: getattr(self, name) for name in self._per_member}
         return replace(self, **{name: own and own[:count] for name, own in per_member.items()})
 
-    def followed_by(self, later: "Model") -> Self:
+    def followed_by(self, later: Model) -> Self:
         """Return the model with the members that a warm start has added."""
         joined = {
             name: getattr(self, name) and getattr(self, name) + getattr(later, name)
@@ -146,7 +148,7 @@ class TreeEnsemble(Model):
     def member_outputs(
         self, matrix: Matrix, rows: Iterable[Array] | None = None, map_rows: RowMap = operator.call
     ) -> Iterator[Array]:
-        matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
+        matrix = matrix.tocsr() if scipy.sparse.issparse(matrix) else matrix
         own_rows: Iterator[Any] = repeat(slice(None)) if rows is None else iter(rows)
         step = max(1, LEAVES_AT_ONCE // matrix.shape[0])
         for start in range(0, len(self), step):
@@ -170,11 +172,13 @@ class TreeEnsemble(Model):
         """Return (rows, trees): the numbers under which users know those leaves."""
         return self._public_ids.take(self.leaves(matrix) + self.roots[:-1])
 
-    def decision_path(self, matrix: Matrix) -> sparse.csr_matrix:
+    def decision_path(self, matrix: Matrix) -> scipy.sparse.csr_matrix:
         """Return (rows, nodes of all trees), with ones at the nodes that a row passes."""
         return self._predictor.decision_path(matrix)
 
-    def leaf_indicator(self, matrix: Matrix, map_rows: RowMap = operator.call) -> sparse.csr_array:
+    def leaf_indicator(
+        self, matrix: Matrix, map_rows: RowMap = operator.call
+    ) -> scipy.sparse.csr_array:
         """Return (rows, leaves of all trees in users' order), with ones where a row ends."""
         columns = self._leaf_columns.take(map_rows(self.leaves, matrix) + self.roots[:-1])
         shape = len(columns), (self.roots[-1] + len(self)) // 2
@@ -182,7 +186,7 @@ class TreeEnsemble(Model):
         index = np.int32 if max(columns.size, shape[1]) < 2**31 else np.int64
         row_starts = np.arange(0, columns.size + 1, len(self), dtype=index)
         parts = np.ones(columns.size), columns.ravel().astype(index, copy=False), row_starts
-        return sparse.csr_array(parts, shape=shape)
+        return scipy.sparse.csr_array(parts, shape=shape)
 
     def feature_importances(self) -> Array:
         """Return each feature's share of the impurity that a tree removes, averaged over trees."""

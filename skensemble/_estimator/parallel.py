@@ -26,6 +26,8 @@ Preference = Literal["threads", "processes"] | None
 _TASKS_PER_WORKER_IN_WAVE = 4
 # Rows times trees. A smaller share of a prediction is done before a thread has started.
 _MIN_VISITS_PER_THREAD = 500_000
+# Larger arrays reach processes through a file, whose removal takes joblib a tenth of a second.
+_LARGEST_SENT = "4M"
 
 
 def n_workers(n_jobs: int | None) -> int:
@@ -68,7 +70,7 @@ def iter_parallel(
         yield from (function(*shared, task) for task in tasks)
         return
 
-    hints: dict[str, str]
+    hints: dict[str, Any]
     if require is not None:
         # The configured number of workers may be that of a cluster, so it is not for threads.
         hints = {"require": require}
@@ -78,6 +80,8 @@ def iter_parallel(
         # Processes are joblib's default, and a hint at them would overrule the configuration.
         hints = {"prefer": prefer} if prefer == "threads" else {}
     backend, _ = get_active_backend(**hints)
+    if is_plain:
+        hints["max_nbytes"] = _LARGEST_SENT
     bound = partial(function, *shared)
     if not is_plain and (tables := WHOLE_TABLES.get()):
         bound = partial(call_with_rows_of, tables, bound)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array
 from skensemble._engine.core.tree import Tree
@@ -82,4 +82,4 @@ class Fit(NamedTuple):
 
 def dense(matrix: Matrix) -> Array:
     """Return a small part of the input as an array."""
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix

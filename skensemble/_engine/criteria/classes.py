@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine import memory
 from skensemble._engine.core.frontier import Frontier, Selection
@@ -78,7 +78,9 @@ class _ClassMeasures(Measures):
             value = value.astype(narrowest(int(self.weight.max())))
         if value.nbytes > memory.PIECE // 2 and value.nbytes > _SPARSE_BYTES * len(self.present):
             cells = gather(value, self.present), self.present % criterion.n_values
-            value = sparse.csr_array((*cells, np.append(0, self.n_present.cumsum())), value.shape)
+            value = scipy.sparse.csr_array(
+                (*cells, np.append(0, self.n_present.cumsum())), value.shape
+            )
         self.value, self.is_mixed = value, self.n_present >= len(criterion.edges)
 
     # A layout is ``classes << 5 | detail``: the bytes of a counter, or the limbs of a real weight.

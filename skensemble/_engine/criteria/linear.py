@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.special import betainccinv
+import scipy
 
 from skensemble._engine.core.frontier import Frontier, Selection
 from skensemble._engine.core.segments import Array, first_of_each, flatnonzero, gather
@@ -44,7 +44,9 @@ def _chance_share(n_rows: Array, n_terms: Array, level: float) -> Array:
     spare = n_rows - 2 * n_terms
     if level >= 1:
         return np.zeros(len(spare))
-    return np.where(spare > 0, betainccinv(n_terms / 2, np.maximum(spare, 1e-9) / 2, level), 1)
+    return np.where(
+        spare > 0, scipy.special.betainccinv(n_terms / 2, np.maximum(spare, 1e-9) / 2, level), 1
+    )
 
 
 def _weight_of_one_row(weight: Array) -> float | None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from skensemble._engine import memory
 from skensemble._engine.core.segments import Array, flatnonzero, gather, narrowest, starts_of
@@ -143,7 +142,7 @@ def _bulky_values(layers: list[Layer], criterion: Criterion, order: Array, weigh
         kept = flatnonzero(places >= 0)
         for part in memory.pieces(len(kept), width):
             measured: Any = layer.value[kept[part]]
-            measured = measured.toarray() if sparse.issparse(measured) else measured
+            measured = measured if isinstance(measured, np.ndarray) else measured.toarray()
             own = places[kept[part]]
             value[own] = criterion.values(measured, weight[own])
         layer.value = np.empty((0, width))

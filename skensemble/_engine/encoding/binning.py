@@ -4,11 +4,13 @@ There is one *cell* for each bin of each column that can be split: first the num
 the categorical ones, of which the widest come last. A column's missing values have its last cell.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import (
     Array,
@@ -221,10 +223,10 @@ def _tally(places: Array, weights: Array | None, n_places: int) -> tuple[Array, 
 
 def bin_sparse(
     X: Matrix, binner: Binner, weight: Array | None
-) -> tuple[Cells, sparse.csc_array, Array]:
+) -> tuple[Cells, scipy.sparse.csc_array, Array]:
     """Return the cells, the bins of the stored entries, and each column's bin of zero."""
     weight = None if weight is None else weight / weight.max()
-    X = sparse.csc_array(X, copy=True)
+    X = scipy.sparse.csc_array(X, copy=True)
     X.data = _finite(X.data)
     encoded = encode_sparse(X, binner.is_categorical, random=False)
     scales, lines = encoded.scales, encoded.by_column
@@ -240,5 +242,5 @@ def bin_sparse(
     rows[zeros] += n_zeros
     bins = binner.add(0, scales, encoded.has_missing, mass, rows)
     cells = binner.cells()
-    binned = sparse.csc_array((bins[places], lines.indices, lines.indptr), shape=X.shape)
+    binned = scipy.sparse.csc_array((bins[places], lines.indices, lines.indptr), shape=X.shape)
     return cells, binned[:, cells.feature], bins[zeros][cells.feature]

@@ -1,7 +1,7 @@
 """Let forests search on bins: grow on each value's bin, then move the thresholds to bin edges."""
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array, flatnonzero, gather
 from skensemble._engine.core.task import Matrix
@@ -18,8 +18,8 @@ class Coarse:
 
     def __init__(self, X: Matrix, n_levels: Array, max_bins: int, weight: Array | None) -> None:
         binner = Binner(np.asarray(n_levels) > 0, max_bins, min_rows=1)
-        if sparse.issparse(X):
-            self.matrix = sparse.csc_array(X, copy=True)
+        if scipy.sparse.issparse(X):
+            self.matrix = scipy.sparse.csc_array(X, copy=True)
             self.matrix.eliminate_zeros()
             cells, stored, _ = bin_sparse(self.matrix, binner, weight)
             bins = np.split(stored.data, stored.indptr[1:-1])

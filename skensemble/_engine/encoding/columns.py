@@ -5,11 +5,13 @@ Missing values take the code after the last. Codes make the search blind to a co
 keep the resolution of float64.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array, flatnonzero, narrowest, owners
 from skensemble._engine.core.task import Matrix
@@ -83,7 +85,7 @@ class DenseColumns(RankedColumns):
 
 @dataclass(eq=False)
 class SparseColumns(RankedColumns):
-    by_column: sparse.csc_array  # the codes of the entries that are not zero
+    by_column: scipy.sparse.csc_array  # the codes of the entries that are not zero
     zero_code: Array  # (columns,) the code of the entries that are not stored
 
     @cached_property
@@ -101,7 +103,7 @@ def encode(X: Matrix, n_levels: Array, splitter: str = "best", *, ranked: bool =
     is_categorical, random = np.asarray(n_levels) > 0, splitter == "random"
     n_rows, n_columns = X.shape
     size = n_rows * n_columns
-    if sparse.issparse(X) and size in WRITTEN_OUT and X.nnz > SPARSE_DENSITY * size:
+    if scipy.sparse.issparse(X) and size in WRITTEN_OUT and X.nnz > SPARSE_DENSITY * size:
         X = X.toarray()
     elif is_sparse(X):
         return encode_sparse(X, is_categorical, random)
@@ -136,7 +138,7 @@ def _narrowed(X: Array) -> Array:
 
 def is_sparse(X: Matrix) -> bool:
     """Tell whether `X` is a sparse matrix, or a large array with few non-zeros."""
-    if sparse.issparse(X):
+    if scipy.sparse.issparse(X):
         return True
     probe = X[:: max(1, len(X) // 64)]
     return X.size > 1 << 16 and bool(np.count_nonzero(probe) <= SPARSE_DENSITY * probe.size)
@@ -144,7 +146,7 @@ def is_sparse(X: Matrix) -> bool:
 
 def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColumns:
     n_rows, n_columns = X.shape
-    X = sparse.csc_array(X, copy=True)
+    X = scipy.sparse.csc_array(X, copy=True)
     X.eliminate_zeros()
     counts = np.diff(X.indptr).astype(np.intp)
     every, with_zeros = np.arange(n_columns), flatnonzero(counts < n_rows)
@@ -169,7 +171,7 @@ def encode_sparse(X: Matrix, is_categorical: Array, random: bool) -> SparseColum
     zero_code[with_zeros] = codes[X.nnz : X.nnz + len(with_zeros)]
     has_missing = np.zeros(n_columns, bool)
     has_missing[column[flatnonzero(np.isnan(X.data))]] = True
-    coded = sparse.csc_array((codes[: X.nnz], X.indices, X.indptr), shape=X.shape)
+    coded = scipy.sparse.csc_array((codes[: X.nnz], X.indices, X.indptr), shape=X.shape)
     return SparseColumns(
         n_rows,
         n_columns,

@@ -1,7 +1,9 @@
 """The stored entries of a sparse matrix, laid out for reading many of its rows or columns."""
 
+from __future__ import annotations
+
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array, gather, ranges, starts_of
 
@@ -15,7 +17,7 @@ class Lines:
     The padding has the index that follows the last one, `n_places`.
     """
 
-    def __init__(self, matrix: sparse.csr_array | sparse.csc_array) -> None:
+    def __init__(self, matrix: scipy.sparse.csr_array | scipy.sparse.csc_array) -> None:
         self.n_places = matrix.shape[matrix.format == "csr"]
         counts = np.diff(matrix.indptr).astype(np.intp)
         self.n_chunks = -(-counts // CHUNK)

@@ -1,11 +1,13 @@
 """Hold the binned data both ways: by column to divide nodes, and by row to sum them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array, gather, narrowest, ranges, starts_of
 from skensemble._engine.core.task import Matrix
@@ -103,7 +105,7 @@ def _padded(width: int, dtype: np.dtype[Any]) -> int:
 class SparseBins:
     """Stores only the entries outside each column's bin of zero, and all of the first column."""
 
-    def __init__(self, cells: Cells, bins: sparse.csc_array, zero_bin: Array) -> None:
+    def __init__(self, cells: Cells, bins: scipy.sparse.csc_array, zero_bin: Array) -> None:
         self.cells, self._by_column, self._zero_bin = cells, bins, zero_bin
         self.n_rows, self.skipped = bins.shape[0], (cells.first + zero_bin)[1:]
         by_row = bins[:, 1:].tocsr()

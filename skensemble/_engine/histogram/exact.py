@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.frontier import Nodes
 from skensemble._engine.core.segments import Array, flatnonzero, gather, search_settings
@@ -71,7 +71,9 @@ class _ExactShard(Shard):
 
     def __init__(self, table: Table, bins: Bins, X: Matrix) -> None:
         super().__init__(table, bins)
-        self._by_column = sparse.csc_array(X) if sparse.issparse(X) else X.T[table.cells.feature]
+        self._by_column = (
+            scipy.sparse.csc_array(X) if scipy.sparse.issparse(X) else X.T[table.cells.feature]
+        )
         self.sorted_bins = None
         if table.cells.is_merged.any():
             assert isinstance(bins, DenseBins)
@@ -97,7 +99,7 @@ class _ExactShard(Shard):
 
     def _values(self, column: int) -> Array:
         stored = self._by_column
-        if not sparse.issparse(stored):
+        if not scipy.sparse.issparse(stored):
             return np.asarray(stored[column])
         entries = slice(*stored.indptr[self.bins.cells.feature[column] :][:2])
         values = np.zeros(self.bins.n_rows, stored.dtype)

@@ -5,10 +5,12 @@ the histogram of all features at once. That product releases the GIL and is the 
 rows. Few rows would not repay setting it up, and are added to their cells directly.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array, gather
 from skensemble._engine.histogram.bins import Bins, Rows, of_rows
@@ -26,7 +28,7 @@ class Summer:
     def __init__(self, bins: Bins, layout: Layout) -> None:
         self._bins, self._layout, self._n_cells = bins, layout, bins.cells.n_cells
         # Refilling a matrix costs a tenth of making one, so they are kept by their width.
-        self._matrices: dict[int, sparse.csc_array] = {}
+        self._matrices: dict[int, scipy.sparse.csc_array] = {}
         self._ones = np.ones(0, np.int64)
         a_row = max(bins.entries_a_row, 1)
         self._most_rows = max(64, int(max(_ENTRIES_AT_ONCE, 32 * self._n_cells) / a_row))
@@ -87,11 +89,11 @@ class Summer:
                     own.append(matrix @ vectors[number, first : first + matrix.shape[1]])
             yield np.array(sums)
 
-    def _matrix(self, rows: Rows, most: int) -> sparse.csc_array:
+    def _matrix(self, rows: Rows, most: int) -> scipy.sparse.csc_array:
         """Return the one-hot matrix of up to `most` rows, perhaps padded with empty columns."""
         width = min(most, 1 << (len(rows) - 1).bit_length())
         if width not in self._matrices:
-            self._matrices[width] = sparse.csc_array((self._n_cells, width), dtype=np.int64)
+            self._matrices[width] = scipy.sparse.csc_array((self._n_cells, width), dtype=np.int64)
         matrix, (cells, counts) = self._matrices[width], self._bins.entries(rows)
         if len(self._ones) < len(cells):
             self._ones = np.ones(2 * len(cells), np.int64)

@@ -5,11 +5,13 @@ up to the first node at which one of its entries turns it the other way, and the
 Trees on text are hundreds of nodes deep, but a row changes chains only a few times.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array, flatnonzero, gather, owners, ranges, starts_of
 from skensemble._engine.prediction.walk import Walker, follow, row_offsets
@@ -20,7 +22,7 @@ _LANES = 1 << 15
 _A_TEST, _A_LANE, _A_BLOCK, _A_NODE = 6, 5, 100_000, 30
 
 
-def chains_cost(walker: Walker, X: sparse.csr_array, is_built: bool, limit: float) -> float:
+def chains_cost(walker: Walker, X: scipy.sparse.csr_array, is_built: bool, limit: float) -> float:
     """Estimate the nanoseconds that chains take, or stop at `limit`."""
     n_rows, n_nodes = X.shape[0], len(walker.link)
     cost = _A_BLOCK * (3 + n_rows * n_nodes / (2 * _CELLS)) + (not is_built) * _A_NODE * n_nodes
@@ -49,7 +51,7 @@ class Chains:
         self._tests, self._threshold = tests.astype(np.int32), gather(walker.threshold, tests)
         self._zero_right, self._chain = gather(zero_right, tests), gather(chain, tests)
 
-    def ends(self, X: sparse.csr_array) -> Iterator[tuple[slice, slice, Array]]:
+    def ends(self, X: scipy.sparse.csr_array) -> Iterator[tuple[slice, slice, Array]]:
         """Yield some rows, all trees, and the (trees, rows) nodes at which they end."""
         n_chains, n_trees = len(self._leaves), len(self._first_chain)
         height = max(1, min(_CELLS // n_chains, _LANES // n_trees, X.shape[0]))

@@ -1,10 +1,12 @@
 """Predict straight from packed trees, so that processes which map one file share its memory."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.levels import LevelSets
 from skensemble._engine.core.segments import Array, gather, narrowest
@@ -17,7 +19,7 @@ from skensemble._engine.storage import Store, store_of
 
 def mapped_predictor(
     trees: Sequence[Tree], features: Sequence[Array] | None = None
-) -> "MappedPredictor | None":
+) -> MappedPredictor | None:
     """Return a predictor of the trees' own values, if they lie in a file that is mapped."""
     store = store_of(trees)
     if store is None or not store.is_mapped:
@@ -65,7 +67,7 @@ class MappedPredictor(Predictor):
             total[rows] = found.cumsum(axis=0)[-1]  # in the order of the trees, to the last bit
         return total
 
-    def decision_path(self, X: Matrix) -> sparse.csr_matrix:
+    def decision_path(self, X: Matrix) -> scipy.sparse.csr_matrix:
         return Predictor(self.trees, self._features).decision_path(X)
 
     def _walks(self, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:

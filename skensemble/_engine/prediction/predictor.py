@@ -1,10 +1,12 @@
 """Send rows down many trees at once, in blocks that bound the memory."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array, gather, owners
 from skensemble._engine.core.task import Matrix
@@ -77,7 +79,7 @@ class Predictor:
             own[...] = found.cumsum(axis=0)[-1] if own.size == 1 else found.sum(axis=0)
         return total[0] if n_columns == 1 else total[..., 0].T
 
-    def decision_path(self, X: Matrix) -> sparse.csr_matrix:
+    def decision_path(self, X: Matrix) -> scipy.sparse.csr_matrix:
         """Return which nodes, as users number them, each row passes through."""
         return paths_to(self._walker, self.leaves(X))
 
@@ -118,11 +120,11 @@ class Predictor:
     def _ends(self, X: Matrix) -> Iterator[tuple[slice, slice, Array, LeafMasks | None]]:
         """Yield rows, trees, and the (trees, rows) nodes where they end, or exits of the masks."""
         walker, n_rows, all_trees = self._walker, X.shape[0], slice(0, len(self.trees))
-        if sparse.issparse(X) and (ends := self._sparse_ends(X := X.tocsr())) is not None:
+        if scipy.sparse.issparse(X) and (ends := self._sparse_ends(X := X.tocsr())) is not None:
             yield from ((*each, None) for each in ends)
             return
         groups: list[tuple[slice, LeafMasks | None]] = [(all_trees, None)]
-        if n_rows >= _MASKS_FROM_ROWS and len(self.trees) > 4 and not sparse.issparse(X):
+        if n_rows >= _MASKS_FROM_ROWS and len(self.trees) > 4 and not scipy.sparse.issparse(X):
             groups = self._masks
         is_walked = all(masks is None for _, masks in groups)
         ranked = self._ranked_for(n_rows) if is_walked else None
@@ -153,7 +155,9 @@ class Predictor:
             self._ranked = RankedWalker(self._walker)
         return self._ranked
 
-    def _sparse_ends(self, X: sparse.csr_array) -> Iterator[tuple[slice, slice, Array]] | None:
+    def _sparse_ends(
+        self, X: scipy.sparse.csr_array
+    ) -> Iterator[tuple[slice, slice, Array]] | None:
         """As `_ends`, by the cheapest route for sparse rows. None means that a walk is cheaper."""
         walker, (n_rows, n_columns) = self._walker, X.shape
         if n_rows * len(self.trees) < _SPARSE_FROM_LANES:
@@ -172,7 +176,7 @@ class Predictor:
 
 def dense_blocks(X: Matrix, n_trees: int) -> Iterator[tuple[slice, Array]]:
     """Yield a few rows at a time, as a C-contiguous array."""
-    if not sparse.issparse(X):
+    if not scipy.sparse.issparse(X):
         height = max(_BLOCK_ROWS, min(LANES // n_trees, _CACHED // X.shape[1]))
         for first in range(0, len(X), height):
             rows = slice(first, first + height)

@@ -5,10 +5,12 @@ make it do. Trees on text are hundreds of nodes deep, so that a word for every n
 than the steps of 64 rows.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from skensemble._engine.core.segments import Array, flatnonzero, gather, owners
 from skensemble._engine.prediction.edges import Edges
@@ -60,7 +62,7 @@ class RowSets:
         self._test_of_node[tests] = test
         self._groups: dict[tuple[int, int], _Group] = {}
 
-    def ends(self, X: sparse.csr_array, unit: int) -> Iterator[tuple[slice, slice, Array]]:
+    def ends(self, X: scipy.sparse.csr_array, unit: int) -> Iterator[tuple[slice, slice, Array]]:
         """Yield rows, a multiple of `unit` trees, and the (trees, rows) nodes where they end."""
         n_trees, n_leaves = len(self._walker.roots), int(self._walker.sizes.max()) // 2 + 1
         most = min(_MOST_ROWS, 64 * max(1, _WORDS // max(len(self._bounds), 2 * n_leaves * unit)))
@@ -77,7 +79,7 @@ class RowSets:
                 nodes = self._groups[trees].ends(turns, len(edges) - 1)
                 yield slice(first, first + height), slice(*trees), nodes
 
-    def _turns(self, X: sparse.csr_array, edges: Array) -> Array:
+    def _turns(self, X: scipy.sparse.csr_array, edges: Array) -> Array:
         """Return (distinct tests, words): the rows that turn, of those between the `edges`."""
         n_lines = len(self._bounds) + 1
         words = np.zeros((-(-(len(edges) - 1) // 64), n_lines), np.int64)
@@ -94,7 +96,7 @@ class RowSets:
         turns ^= gather(below, self._ranges[1], 1)
         return np.ascontiguousarray(turns.T)
 
-    def _entries(self, X: sparse.csr_array, edges: Array) -> tuple[Array, Array]:
+    def _entries(self, X: scipy.sparse.csr_array, edges: Array) -> tuple[Array, Array]:
         """Return the rows and keys of the entries that some test reads."""
         columns = X.indices[edges[0] : edges[-1]].astype(np.intp)
         kept = flatnonzero(gather(self._is_tested, columns))

@@ -81,8 +81,9 @@ def test_processes_are_seen_to_outlive_a_fit():
     assert parallel.processes_are_running()
 
 
-def test_a_worker_can_finish_trees_without_importing_scikit_learn():
-    code = "import sys, skensemble._estimator.unseen; sys.exit('sklearn' in sys.modules)"
+def test_a_worker_can_finish_trees_without_slow_imports():
+    slow = {"sklearn", "scipy.sparse", "scipy.special"}
+    code = f"import sys, skensemble._estimator.unseen; sys.exit(bool({slow} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
