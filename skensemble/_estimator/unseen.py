@@ -1,11 +1,15 @@
 """Listing the code of unseen values at the category splits of finished trees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from skensemble._engine import Tree
+from skensemble._engine.core.segments import starts_of
+from skensemble._engine.core.tree import layers
 
 if TYPE_CHECKING:  # Worker processes load this module, and must not wait for scikit-learn.
     from skensemble._input.schema import Schema
@@ -23,66 +27,88 @@ class RareLevels:
         self._n_rows = schema.n_rows
         self._columns = {j: (own, schema.counted[j]) for j, own in schema.rare_levels.items()}
 
-    def followed_by(self, tree: Tree, features: Any = None) -> Tree:
-        """Send unseen values left at each split that sends most of its rare levels' rows left."""
-        if not len(tree.level) or not self._columns:
-            return tree
-        tested, layers = tree.feature[tree.level_node], None
-        nodes, codes = [], []
-        for feature in np.unique(tested).tolist():
-            column = feature if features is None else int(features[feature])
-            if column not in self._columns:
-                continue
-            (is_rare, counts), listed = self._columns[column], np.flatnonzero(tested == feature)
-            if not is_rare[tree.level[listed]].any():
-                continue
-            layers = layers or [each[tree.step[each] > 0] for each in tree.layers()]
-            nodes.append(_rare_majorities(tree, layers, listed, is_rare, counts, self._n_rows))
+    def followed_by(self, trees: Sequence[Tree], features: Sequence[Any] = ()) -> list[Tree]:
+        """Send unseen values left at each split that sends most of its rare levels' rows left.
+
+        `features` lists the columns of each tree that does not see them all.
+        """
+        if not self._columns or not any(len(tree.level) for tree in trees):
+            return list(trees)
+        splits = _CategorySplits(trees, features)
+        nodes, codes = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
+        for column in self._columns.keys() & set(splits.column.tolist()):
+            is_rare, counts = self._columns[column]
+            nodes.append(splits.rare_majorities(column, is_rare, counts, self._n_rows))
             codes.append(np.full(len(nodes[-1]), len(is_rare)))
-        return _with_listed(tree, nodes, codes)
+        node, code = np.concatenate(nodes), np.concatenate(codes)
+        owner = splits.roots.searchsorted(node, "right") - 1
+        node -= splits.roots[owner]
+        return [
+            _with_listed(tree, [node[owner == number]], [code[owner == number]])
+            for number, tree in enumerate(trees)
+        ]
 
     def in_batch(self, grow: Callable[[Any], list[Tree]], draws: list[Any]) -> list[Tree]:
         """Grow a tree for each (seed, features), and let it follow the rare levels."""
-        pairs = zip(grow(draws), draws, strict=True)
-        return [self.followed_by(tree, features) for tree, (_, features) in pairs]
+        return self.followed_by(grow(draws), [features for _, features in draws])
 
 
 def following_rare_levels(tree: Tree, schema: "Schema") -> Tree:
     """As `RareLevels.followed_by`, for a tree on all of a schema's columns."""
-    return RareLevels(schema).followed_by(tree) if len(tree.level) else tree
+    return RareLevels(schema).followed_by([tree])[0] if len(tree.level) else tree
 
 
-def _rare_majorities(
-    tree: Tree,
-    layers: list[np.ndarray],
-    listed: np.ndarray,
-    is_rare: np.ndarray,
-    counts: np.ndarray,
-    n_rows: int,
-) -> np.ndarray:
-    """The splits on one column that send most of their rare rows left.
+class _CategorySplits:
+    """The nodes of some trees, end to end, and the levels that they list."""
 
-    A tree lists only the levels on the left. So the rare rows of a node are estimated from the
-    root down, as if splits on other columns divided them as they divide all rows.
-    """
-    at, level = tree.level_node[listed], tree.level[listed]
-    n_rare, rare_rows, all_rows = (
-        np.bincount(at, each, tree.n_nodes)
-        for each in (is_rare[level], (counts[:-1] * is_rare)[level], counts[level])
-    )
-    sizes, is_split = tree.n_samples.astype(np.float64), all_rows > 0
-    left_sizes = sizes[np.arange(tree.n_nodes) + tree.step]
-    on_left = np.maximum(n_rare, left_sizes * rare_rows / np.maximum(all_rows, 1))
-    left_share = np.where(is_split, 0, left_sizes / sizes)
+    def __init__(self, trees: Sequence[Tree], features: Sequence[Any]) -> None:
+        self._step = np.concatenate([tree.step for tree in trees])
+        self._sizes = np.concatenate([tree.n_samples for tree in trees], dtype=np.float64)
+        self.roots = starts_of(np.array([tree.n_nodes for tree in trees]))
+        at, columns = [], []
+        for tree, root, view in zip_longest(trees, self.roots, features):
+            at.append(tree.level_node + root)
+            tested = tree.feature[tree.level_node]
+            columns.append(tested if view is None else np.asarray(view)[tested])
+        self._at, self.column = np.concatenate(at), np.concatenate(columns)
+        self._level = np.concatenate([tree.level for tree in trees])
 
-    expected = np.zeros(tree.n_nodes)
-    expected[0] = sizes[0] * counts[:-1][is_rare].sum() / n_rows
-    for nodes in layers:
-        left, total = nodes + tree.step[nodes], expected[nodes]
-        expected[left] = taken = on_left[nodes] + left_share[nodes] * total
-        expected[left + 1] = np.maximum(total - taken, 0)
-    is_most = (2 * on_left > expected) & (on_left < _MOST_EXCESS * expected)
-    return np.flatnonzero(is_most & (on_left >= _FEWEST_ROWS))
+    @cached_property
+    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The splits of each depth, and their left children."""
+        splits = (nodes[self._step[nodes] > 0] for nodes in layers(self._step, self.roots)[:-1])
+        return [(nodes, nodes + self._step[nodes]) for nodes in splits]
+
+    def rare_majorities(
+        self, column: int, is_rare: np.ndarray, counts: np.ndarray, n_rows: int
+    ) -> np.ndarray:
+        """The splits on one column that send most of their rare rows left.
+
+        A tree lists only the levels on the left. So the rare rows of a node are estimated from the
+        root down, as if splits on other columns divided them as they divide all rows.
+        """
+        listed, sizes = np.flatnonzero(self.column == column), self._sizes
+        at, level = self._at[listed], self._level[listed]
+        if not is_rare[level].any():
+            return at[:0]
+        splits, owner = np.unique(at, return_inverse=True)
+        n_rare, rare_rows, all_rows = (
+            np.bincount(owner, each[level]) for each in (is_rare, counts[:-1] * is_rare, counts)
+        )
+        left_sizes = sizes[splits + self._step[splits]]
+        on_left = np.maximum(n_rare, left_sizes * rare_rows / np.maximum(all_rows, 1))
+        if on_left.max() < _FEWEST_ROWS:
+            return at[:0]
+        known, expected = np.full(len(sizes), -1.0), np.zeros(len(sizes))
+        known[splits[all_rows > 0]] = on_left[all_rows > 0]
+        expected[self.roots] = sizes[self.roots] * counts[:-1][is_rare].sum() / n_rows
+        for nodes, left in self._layers:
+            total, taken = expected[nodes], known[nodes]
+            expected[left] = taken = np.where(taken < 0, sizes[left] / sizes[nodes] * total, taken)
+            expected[left + 1] = np.maximum(total - taken, 0)
+        expected = expected[splits]
+        is_most = (2 * on_left > expected) & (on_left < _MOST_EXCESS * expected)
+        return splits[is_most & (on_left >= _FEWEST_ROWS)]
 
 
 def with_new_levels(tree: Tree, features: Any, earlier: "Schema", schema: "Schema") -> Tree:
