@@ -7,7 +7,6 @@ py-spy). For one core against two, and local memory, run ``python -m benchmarks 
 
 import argparse
 import logging
-import os
 import pickle
 import shutil
 import subprocess
@@ -21,7 +20,6 @@ from pathlib import Path
 from time import perf_counter, process_time
 from unittest.mock import patch
 
-import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -34,7 +32,6 @@ from skensemble.dask import _boosting, fit_boosting
 from skensemble.dask._shards import ClusterShards
 
 FEATURES = 28
-UNTRIMMED = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 LARGE_WORKERS, LARGE_ROWS, BYTES_A_SECOND, NETWORK_SECONDS = 100, 10**10, 10e9 / 8, 0.0005
 
 
@@ -83,12 +80,6 @@ def speed(scale):
     n_rows, n_rounds = int(5e6 * scale), 50 if scale == 1 else 10
     print(f"{n_rows:,} x {FEATURES}, {n_rounds} rounds, no early stopping, data in memory")
     ours, found = booster(n_rounds, early_stopping=False, n_jobs=2), {}
-    # Dask leaves its setting in the environment of this process, from which workers inherit it.
-    os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)
-    with dask.config.set(UNTRIMMED), cluster() as client:
-        data = client.persist(collection(n_rows, 20))
-        wait(data)
-        found["fit_boosting, untrimmed"] = timed(fit_boosting, ours, *data)
     with cluster() as client:
         data = client.persist(collection(n_rows, 20))
         wait(data)

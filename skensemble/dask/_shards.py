@@ -14,6 +14,7 @@ from skensemble._engine.core.segments import search_settings
 from skensemble._engine.core.threads import Threads, stretches
 from skensemble._engine.histogram.shard import Shard, Table
 from skensemble._engine.histogram.shards import Shards
+from skensemble.dask._heap import reserve_heap
 
 _LATENCY = 48  # see `Shards.latency`
 _SECONDS_BETWEEN_CHECKS = 0.5
@@ -32,6 +33,8 @@ class Host:
         # Dask makes a lost actor anew, without the scores of the rounds so far.
         if number != self._n_answered:
             raise ConnectionError("The worker was restarted.")
+        if not number:  # Each thread has a heap of its own, and another one made the actor.
+            self._reserves = self._shards.ask(lambda _: reserve_heap())
         self._n_answered += 1
         method, arguments = pickle.loads(message)
         with search_settings():

@@ -204,7 +204,8 @@ class Shard:
     def add_by_leaf(self, tree: int, of_leaves: Array, of_rows: Array) -> Array:
         """Add to each row its leaf's value in a closed tree, and forget the tree."""
         rows, sizes = self._leaves.pop(tree)
-        np.add.at(of_rows, rows, of_leaves.repeat(sizes))
+        # Between the copies of a dtype that pickle makes, `add.at` is forty times as slow.
+        np.add.at(of_rows, rows, of_leaves.astype(of_rows.dtype).repeat(sizes))
         return of_rows
 
     def rows_by_leaf(self, tree: int, paths: list[int]) -> tuple[Array, Array]:
