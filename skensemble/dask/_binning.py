@@ -14,9 +14,9 @@ from skensemble._engine.encoding.binning import Binner, bin_by
 from skensemble._engine.encoding.tallies import Tally, add_tallies, cells_of, tally_columns
 from skensemble._engine.histogram.bins import DenseBins
 from skensemble._engine.histogram.shard import Shard, Table
-from skensemble._input.targets import class_weights, multiply_weights
+from skensemble._input.targets import multiply_weights
 from skensemble.dask._booster import WatchedScores, sampled_rows
-from skensemble.dask._reader import Reader, Survey
+from skensemble.dask._reader import Reader, Survey, weights_of_classes
 from skensemble.ensemble._gradient.base import moderate_weights
 from skensemble.ensemble._gradient.model import BoostedTrees
 from skensemble.ensemble._gradient.stopping import ScoredRows, stratified_rows
@@ -57,11 +57,9 @@ class Binning:
         kept = np.cumsum([0] + [survey.n_kept for survey in surveys]).tolist()
         self._n_held = np.diff([n_held * before // kept[-1] for before in kept]).tolist()
         self._by_class = None
-        if reader.classes is not None:
+        if reader.classes is not None and (choice := reader.template.class_weight) is not None:
             counts = reader.class_tables(surveys)[0].sum(axis=0)
-            # Class weights depend only on the counts, so one weighted row stands for each class.
-            codes, choice = np.arange(len(counts))[:, None], reader.template.class_weight
-            self._by_class = class_weights(choice, reader.classes, codes, counts)
+            self._by_class = weights_of_classes(choice, reader.classes[0], counts)
 
     def fit(self, partitions: list[Any], model: BoostedTrees) -> BoostedTrees:
         """Make the `table`, and return the model with its start value."""

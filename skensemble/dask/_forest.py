@@ -26,7 +26,7 @@ from skensemble._estimator.seeds import member_seeds, root_seed
 from skensemble._input.targets import class_weights, multiply_weights
 from skensemble.dask._groups import make_groups
 from skensemble.dask._partitions import align_partitions, current_client
-from skensemble.dask._reader import Reader, Rows, Survey
+from skensemble.dask._reader import Reader, Rows, Survey, weights_of_classes
 from skensemble.ensemble._bagged.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -163,10 +163,7 @@ def _class_factors(
         return class_weights(class_weight, classes, rows.target, rows.weight)
     factors = None
     for labels, total, codes in zip(classes, totals, rows.target.T, strict=True):
-        # Class weights depend only on the totals, so one weighted row stands for each class.
-        of_class = class_weights(class_weight, [labels], np.arange(len(labels))[:, None], total)
-        assert of_class is not None
-        factors = multiply_weights(factors, of_class[codes])
+        factors = multiply_weights(factors, weights_of_classes(class_weight, labels, total)[codes])
     return factors
 
 

@@ -16,6 +16,7 @@ from skensemble._input.kinds import infer
 from skensemble._input.notations import Notation, common_notation
 from skensemble._input.schema import Schema
 from skensemble._input.targets import (
+    class_weights,
     has_several_outputs,
     read_target,
     read_weights,
@@ -243,4 +244,11 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
         collides=np.any(collides, axis=0) if collides else None,
         fragile=join_fragile([each.fragile for each in schemas]),
         notations=_merge_notations(schemas),
+    )
+
+
+def weights_of_classes(class_weight: Any, labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Class weights depend only on the totals, so one weighted row stands for each class."""
+    return np.asarray(
+        class_weights(class_weight, [labels], np.arange(len(labels))[:, None], totals)
     )

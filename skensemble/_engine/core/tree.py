@@ -112,7 +112,7 @@ def read_only(array: Any) -> Any:
     """Return a view that cannot be written to. What is no array passes through."""
     if isinstance(array, np.ndarray):
         array = array.view()
-        array.setflags(False)
+        array.setflags(write=False)
     return array
 
 

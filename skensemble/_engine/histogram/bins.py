@@ -56,7 +56,8 @@ class DenseBins:
                 out[np.arange(width) < is_listed.sum(axis=1)[:, None]] = own[is_listed]
             else:
                 out[:] = own
-        self.entries_a_row, self._firsts, self._edges = width, *np.zeros((2, 0), np.int32)
+        self.entries_a_row = width
+        self._firsts = self._edges = np.zeros(0, np.int32)  # both grow on demand
 
     def column(self, column: int) -> Array:
         bins: Array = self._by_column[column]
@@ -65,7 +66,7 @@ class DenseBins:
     def entries(self, rows: Rows) -> tuple[Array, Any]:
         """Return the cells of the rows, one row after another, and how many each row has."""
         listed, width = of_rows(self._by_row, rows), self.entries_a_row
-        if listed.itemsize == 4:
+        if listed.dtype.kind == "i":
             return listed.ravel(), width
         cells = listed[:, :width].astype(np.int32).ravel()
         if not self._holds_cells:
@@ -95,11 +96,8 @@ def _skipped_cells(cells: Cells, bins: Array, parts: list[slice]) -> tuple[Array
 
 def _padded(width: int, dtype: np.dtype[Any]) -> int:
     """Out of cache, NumPy gathers rows of 8, 16 or 32 bytes up to three times as fast as others."""
-    return (
-        1 << (width - 1).bit_length()
-        if dtype.itemsize < 4 and 0 < width * dtype.itemsize < 32
-        else width
-    )
+    is_short = dtype.itemsize < 4 and 0 < width * dtype.itemsize < 32
+    return 1 << (width - 1).bit_length() if is_short else width
 
 
 class SparseBins:

@@ -116,7 +116,7 @@ def cut_gains(left: Array, totals: Array, limits: Limits) -> Array:
         gain *= gain
         if limits.takes_ties:
             gain += 1e-10
-        gain /= np.multiply(h_left, h_right, h_right if limits.bounds is None else None)
+        gain /= np.multiply(h_left, h_right, h_right) if limits.bounds is None else h_left * h_right
         gain *= both
         if l2 is not None:  # the node itself pays the penalty only once
             gain -= g / both * g * (l2 / h)

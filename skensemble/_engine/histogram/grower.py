@@ -49,7 +49,8 @@ class Grower:
         self.table = table = shards.table
         self.layout, self.cells = table.layout, table.cells
         self._least_rows = max(2 * rules.min_samples_leaf, rules.min_samples_split)
-        self._end_of_paths = inf if rules.max_depth is None else 1 << min(rules.max_depth, n_active)
+        depth = rules.max_depth
+        self._end_of_paths = inf if depth is None or depth >= n_active else 2 ** int(depth)
         self._draws_features = (rules.max_features or table.n_features) < table.n_features
         # In the units of each tree's words.
         self._l1 = {tree: rules.l1 / own.gradient_unit for tree, own in packings.items()}

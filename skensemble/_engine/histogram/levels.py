@@ -84,6 +84,7 @@ class WideColumns:
         means = np.add.reduce(moments[:, : self.widths.item(0)], 1, keepdims=True) / n_rows
         mean, square = means.real, means.imag
         variance = np.maximum(square - mean * mean, 1e-12 * square + 1e-16)
+        # The deviations from the mean: their sum, which is then squared, and that of their squares.
         sums = moments.real.copy()
         pull = counts * -mean
         pull += sums
@@ -94,12 +95,10 @@ class WideColumns:
         unit = 1 / variance
         pull *= unit
         squares *= unit
-        by_level = (
-            each.astype(np.float32).ravel() for each in (counts, pull, np.abs(squares, squares))
-        )
-        return Evidence(
-            *by_level, tiled(tuple(self.widths), len(counts)), variance.repeat(len(self.widths))
-        )
+        np.abs(squares, squares)
+        rows, pull, squares = (each.astype(np.float32).ravel() for each in (counts, pull, squares))
+        groups = tiled(tuple(self.widths), len(counts))
+        return Evidence(rows, pull, squares, groups, variance.repeat(len(self.widths)))
 
     def level_sums(
         self, bins: list[Array], pull: Array, weight: Array | None, of_all: Magnitudes

@@ -67,7 +67,8 @@ class GrowingTree:
         They are those due within a share `reach` of the remaining splits, as far as is known,
         and those that gain `likely_gain`. Each comes with whether its children could be split.
         """
-        splits_left, due = self._take_splits(), list[tuple[Node, bool]]()
+        due: list[tuple[Node, bool]] = []
+        splits_left = self._take_splits()
         waiting, place = self._waiting.copy(), len(self.nodes)
         last_near, unlikely = max(reach * splits_left, 1), self._likely_priority
         for turn in range(1, splits_left + 1):
@@ -147,14 +148,13 @@ class GrowingTree:
         sizes = count[1::2], count[2::2]
         missing_left[parents] = missing.goes_left(layout.missing_left[cell], has_missing, *sizes)
         level_node = level = _NO_LEVELS
-        if layout.n_cuts < layout.n_cells and len(
-            places := np.sort(parents[cell >= layout.n_cuts])
-        ):
+        if len(places := parents[cell >= layout.n_cuts]):
+            places.sort()
             listed = [self.nodes[place].levels for place in places.tolist()]
             threshold[places], missing_left[places] = np.nan, False
             level_node = places.astype(np.int32).repeat(list(map(len, listed)))
             level = np.concatenate(listed).astype(np.int32)
         arrays = step, feature, threshold, missing_left, count, *statistics, level_node, level
         for array in arrays:
-            array.setflags(False)
+            array.setflags(write=False)
         return Tree(*arrays, depth_first)

@@ -67,7 +67,7 @@ class Summer:
         return out
 
     def _sum_large(self, word_format: WordFormat, words: list[Array], rows: Rows) -> Array:
-        fields = np.zeros((len(word_format.fields), self._n_cells), word_format.dtype)
+        fields: Array = np.zeros((len(word_format.fields), self._n_cells), word_format.dtype)
         for some in self._products(words, rows, min(word_format.max_rows, self._most_rows)):
             fields += np.add.reduce(word_format.unpack(some), 1, fields.dtype)
         return self._arranged(fields)
@@ -79,7 +79,8 @@ class Summer:
         """
         at_once = 2 * self._most_nodes * a_piece
         for start in range(0, len(rows), at_once):
-            some, sums = rows[start : start + at_once], [[] for _ in words]
+            some = rows[start : start + at_once]
+            sums: list[list[Array]] = [[] for _ in words]
             vectors = np.empty((len(words), len(some) + a_piece), np.int64)
             for number, word in enumerate(words):
                 vectors[number, : len(some)] = of_rows(word, some)
@@ -114,7 +115,7 @@ class Summer:
         # As in `segment_cumsum`, with the same total for every column.
         sums.ravel()[restarts] -= total.repeat(len(layout.restarts))
         cuts = sums[..., : layout.n_cuts]
-        np.add.accumulate(cuts, -1, cuts.dtype, cuts)
+        np.add.accumulate(cuts, -1, cuts.dtype, out=cuts)
         return sums
 
     def _flat_places(self, n_sums: int) -> tuple[Array, Array, Array]:

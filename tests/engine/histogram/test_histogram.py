@@ -168,3 +168,14 @@ def test_the_size_of_a_wave_changes_no_tree(setting, monkeypatch):
     for one, other in zip(usual, grown(), strict=True):
         assert one.n_leaves == 20
         assert_same_tree(one, other)
+
+
+@pytest.mark.parametrize("max_depth", [np.int64(64), np.int32(40), 10**9])
+def test_a_depth_beyond_reach_is_no_limit(max_depth):
+    X, gradient, hessian, _ = make_round(4, 600)
+    limited, free = (
+        HistogramLearner(X, np.zeros(4), rules, 255, None).grow(gradient, hessian, None, [0, 1])[0]
+        for rules in (Rules(max_depth=max_depth), Rules())
+    )
+    assert free.tree.n_leaves > 30
+    assert_same_tree(limited.tree, free.tree)

@@ -50,11 +50,7 @@ def search_drawn(block: Block) -> Finalists:
     extremes: Any = (np.fmin, np.fmax) if encoded.any_missing else (np.minimum, np.maximum)
     least, most = (rows.reduce(e, values).astype(np.float64, copy=False) for e in extremes)
     is_missing = np.isnan(values) if encoded.any_missing else None
-    has_missing = (
-        None
-        if is_missing is None
-        else rows.reduce(np.maximum, is_missing.view(np.uint8)).view(bool)
-    )
+    has_missing = None if is_missing is None else rows.any(is_missing)
     bits = draw(gather(block.context.frontier.seed, nodes.index), block.features)
     threshold, missing_left = drawn_thresholds(least, most, has_missing, bits)
     low = _at_most(threshold, values.dtype)
@@ -77,10 +73,8 @@ class _Segments:
 
     def __init__(self, block: Block, table: Array) -> None:
         self._nodes, self._scorer = block.nodes, block.scorer
-        self.values, self.spread = read_table(table, block.columns, block.nodes), block.nodes.spread
-
-    def reduce(self, function: np.ufunc, values: Array) -> Array:
-        return self._nodes.reduce(function, values)
+        self.values = read_table(table, block.columns, block.nodes)
+        self.spread, self.reduce, self.any = block.nodes.spread, block.nodes.reduce, block.nodes.any
 
     def left_sums(self, is_left: Array) -> Array:
         nodes, scorer = self._nodes, self._scorer
@@ -119,6 +113,9 @@ class _Padded:
 
     def reduce(self, function: np.ufunc, values: Array) -> Array:
         return np.asarray(function.reduce(values, axis=1))
+
+    def any(self, is_marked: Array) -> Array:
+        return self.reduce(np.logical_or, is_marked)
 
     def left_sums(self, is_left: Array) -> Array:
         return np.asarray((is_left * self._words[:, None]).sum(axis=2))

@@ -107,8 +107,9 @@ class SparseReader:
             offset = np.arange(len(index)) * (lines.n_places + 1)
             slots = np.zeros(len(index) * (lines.n_places + 1), narrowest(n_slots))
             slots[(wanted + offset).T] = np.arange(1, n_slots + 1, dtype=slots.dtype)
-            column += offset.astype(np.int32).repeat(a_node)
-            slot = gather(slots, column)
+            cell = offset.astype(np.int32 if len(slots) < 2**31 else np.intp).repeat(a_node)
+            cell += column
+            slot = gather(slots, cell)
             hits = flatnonzero(slot != 0)
         owner = gather(owner, hits // CHUNK)
         pair = gather(index.repeat(sizes), owner)
