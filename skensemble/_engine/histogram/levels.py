@@ -63,9 +63,8 @@ class WideColumns:
 
     def cells_of(self, bins: list[Array]) -> Array:
         """Return the (rows, columns) cells, given the bins of these columns."""
-        return np.stack(bins, axis=1, dtype=narrowest(self.n_cells)) + self.starts.astype(
-            narrowest(self.n_cells)
-        )
+        dtype = narrowest(self.n_cells)
+        return np.stack(bins, axis=1, dtype=dtype) + self.starts.astype(dtype)
 
     def sum(self, cells: Array, nodes: Sequence[tuple[Array, Rows]]) -> Array:
         """Return (nodes, cells) moments, given each node's rows and the moments of its tree."""
