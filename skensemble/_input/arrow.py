@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from narwhals.dependencies import get_pyarrow
+from narwhals.dependencies import get_pandas, get_pyarrow
+
+
+def is_arrow_table(X: Any) -> bool:
+    """Whether X is a pyarrow table, or a record batch, in which files are read piece by piece."""
+    pa = get_pyarrow()
+    return pa is not None and isinstance(X, pa.Table | pa.RecordBatch)
 
 
 def plain_column(column: Any) -> Any:
@@ -25,9 +31,24 @@ def plain_column(column: Any) -> Any:
 def plain_table(table: Any, names: list[str]) -> Any:
     """The table with plain columns under the given names."""
     pa = get_pyarrow()
+    table = table if isinstance(table, pa.Table) else pa.Table.from_batches([table])
     if names == table.column_names and not any(map(_is_special, set(table.schema.types))):
         return table
     return pa.table(list(map(plain_column, table.columns)), names=names)
+
+
+def plain_pandas(frame: Any) -> Any:
+    """The pandas frame with plain Arrow columns."""
+    for j, dtype in enumerate(frame.dtypes):
+        if hasattr(dtype, "pyarrow_dtype") and _is_special(dtype.pyarrow_dtype):
+            frame = frame.copy(deep=False)
+            frame.isetitem(j, get_pandas().arrays.ArrowExtensionArray(column_of(frame.iloc[:, j])))
+    return frame
+
+
+def column_of(series: Any) -> Any:
+    """The plain column behind a pandas series with an Arrow dtype."""
+    return plain_column(series.array.__arrow_array__())
 
 
 def _is_special(layout: Any) -> bool:

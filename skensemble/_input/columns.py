@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from skensemble._input.arrow import plain_column
+from skensemble._input.arrow import column_of
 from skensemble._input.text import spell
 from skensemble._input.times import object_seconds, to_seconds
 
@@ -57,9 +57,17 @@ class Column(NamedTuple):
 
 def read_column(source: Any) -> Column:
     """Read a one-dimensional array, a pandas series or a narwhals series."""
+    source = unwrap_arrow(source)
     if isinstance(source, np.ndarray):
         return _from_array(source)
     return _from_narwhals(source) if isinstance(source, nw.Series) else _from_pandas(source)
+
+
+def unwrap_arrow(source: Any) -> Any:
+    """A pandas series with an Arrow dtype as a narwhals one, since pandas supports only some."""
+    if not hasattr(source.dtype, "pyarrow_dtype"):
+        return source
+    return nw.from_native(column_of(source), series_only=True)
 
 
 def factorize(source: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -178,11 +186,8 @@ def _from_pandas(series: Any) -> Column:
         return _from_array(series.dt.to_timestamp().to_numpy())
     if dtype.kind == "M" and getattr(dtype, "tz", None) is not None:
         return _from_array(series.dt.tz_convert(None).to_numpy())
-    if dtype.kind == "f":
-        return Column("number", series.to_numpy(dtype=np.float64, na_value=np.nan))
-    if hasattr(dtype, "pyarrow_dtype"):
-        column = plain_column(series.array.__arrow_array__())
-        return _from_narwhals(nw.from_native(column, series_only=True))
+    if dtype.kind == "f":  # Levels are matched in the lower of two precisions, so it is kept.
+        return Column("number", series.to_numpy(dtype=dtype.type, na_value=np.nan))
     return _from_cells(series)
 
 

@@ -10,12 +10,11 @@ from narwhals.dependencies import (
     is_into_dataframe,
     is_pandas_dataframe,
     is_pandas_series,
-    is_pyarrow_table,
 )
 from scipy import sparse
 from sklearn.utils import check_array
 
-from skensemble._input.arrow import plain_table
+from skensemble._input.arrow import is_arrow_table, plain_pandas, plain_table
 from skensemble._input.records import records_as_frame
 
 _MOST_NAMES_SHOWN = 5
@@ -27,12 +26,12 @@ _RESHAPE = (
 
 def is_frame(X: Any) -> bool:
     """Whether X is a pandas, polars or pyarrow table."""
-    return not isinstance(X, np.ndarray) and is_into_dataframe(X)
+    return not isinstance(X, np.ndarray) and (is_into_dataframe(X) or is_arrow_table(X))
 
 
 def as_narwhals(X: Any) -> nw.DataFrame[Any]:
     """Wrap a frame. Narwhals needs unique names, so pyarrow's repeats are numbered."""
-    if is_pyarrow_table(X):
+    if is_arrow_table(X):
         X = plain_table(X, unique_names(X.column_names))
     return nw.from_native(X, eager_only=True)
 
@@ -41,7 +40,7 @@ def column_names(X: Any) -> list[str] | None:
     """The names of a frame's columns, if they are strings."""
     if not is_frame(X):
         return None
-    if is_pyarrow_table(X):
+    if is_arrow_table(X):
         return list(X.column_names) or None
     names = X.columns.tolist() if is_pandas_dataframe(X) else nw.from_native(X).columns
     types = set(map(type, names))
@@ -203,7 +202,7 @@ def _take_from_frame(X: Any, rows: Any, columns: Any) -> Any:
             if X.columns.has_duplicates:
                 names = column_names(X)
                 X = X.set_axis(unique_names(names) if names else range(len(columns)), axis=1)
-        return X if rows is None else X.iloc[rows]
+        return X if rows is None else plain_pandas(X).iloc[rows]
     frame = as_narwhals(X)
     if columns is not None:
         names = np.array(frame.columns, dtype=object)[columns].tolist()
@@ -211,7 +210,7 @@ def _take_from_frame(X: Any, rows: Any, columns: Any) -> Any:
             **dict(zip(unique_names(names), map(frame.get_column, names), strict=True))
         )
     taken = (frame if rows is None else frame[rows]).to_native()
-    keeps_names = columns is None and is_pyarrow_table(X)
+    keeps_names = columns is None and is_arrow_table(X)
     return taken.rename_columns(X.column_names) if keeps_names else taken
 
 

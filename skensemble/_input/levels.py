@@ -111,6 +111,11 @@ def _match_spellings(levels: np.ndarray, column: Column) -> np.ndarray:
         unmatched &= np.abs(distinct) < 2**53
     if unmatched.any():
         meanings = parse(levels, column.kind)
+        if column.kind != "number" and len(levels) and np.isnan(meanings).all():
+            raise ColumnError(
+                f"held text such as {levels[0]!r} at fit, but now holds {column.kind}s, which "
+                "match no level. Pass the column as it was then."
+            )
         first = _find(meanings, distinct[unmatched])
         last = len(levels) - 1 - _find(meanings[::-1], distinct[unmatched])
         if (ambiguous := first < last).any():

@@ -30,6 +30,11 @@ def record_cells(records: Any, names: Any) -> np.ndarray:
             "to its columns. Fit on a data frame, such as pandas.DataFrame(records)."
         )
     rows, keys = [], list(names)
+    if len(set(keys)) < len(keys):
+        raise ValueError(
+            f"The model has several columns named {max(keys, key=keys.count)!r}, which a dict "
+            "cannot tell apart. Pass a data frame."
+        )
     for position, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise TypeError(f"Record {position} of X is a {type(record).__name__}, not a dict.")
@@ -48,4 +53,16 @@ def records_as_frame(estimator: Any, X: Any) -> Any:
     if names is None or library is None or not is_records(X):
         return X
     columns = dict(zip(names, record_cells(X, names).T.tolist(), strict=True))
-    return library.DataFrame(columns)
+    if library is get_pandas():
+        return library.DataFrame(columns)
+    return library.DataFrame(
+        [library.Series(name, cells, _polars_dtype(cells)) for name, cells in columns.items()]
+    )
+
+
+def _polars_dtype(cells: list[Any]) -> Any:
+    """Polars takes the first cell's type for all, and JSON writes 2.0 as 2 beside 2.5."""
+    types = set(map(type, cells)) - {type(None)}
+    if len(types) < 2:
+        return None
+    return get_polars().Float64 if types == {int, float} else get_polars().Object

@@ -1,13 +1,15 @@
 """Any two-dimensional input behind one interface: a shape, names, numbers and columns."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_polars_lazyframe, is_pyarrow_table
+from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_polars_lazyframe
 from scipy import sparse
 
+from skensemble._input.arrow import is_arrow_table
 from skensemble._input.columns import Column, read_column
 from skensemble._input.frames import as_array, as_narwhals, check_shape, column_names, is_frame
 from skensemble._input.records import is_records, record_cells
@@ -15,6 +17,8 @@ from skensemble._input.records import is_records, record_cells
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 # Up to this many rows, the fixed price of each array or frame call outweighs the work on the cells.
 FEW_ROWS = 16
+# What pandas raises for Arrow columns that it has no objects for, such as views and far dates.
+_ARROW_FAILURES = (NotImplementedError, OverflowError)
 
 
 def as_floats(array: Any) -> Any:
@@ -132,7 +136,7 @@ class NarwhalsTable(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(as_narwhals(frame))
         self._unique_names = self.data.columns
-        self.names = frame.column_names if is_pyarrow_table(frame) else self._unique_names
+        self.names = frame.column_names if is_arrow_table(frame) else self._unique_names
         self.dtypes = self.data.schema.dtypes()
 
     @cached_property
@@ -218,16 +222,22 @@ class PandasTable(Table):
         return frame.to_numpy(np.float64, na_value=np.nan)
 
     def only_numbers(self) -> Any:
-        if self.n_rows > FEW_ROWS:
-            return super().only_numbers()
-        array = self.data.to_numpy()  # cheaper than asking for the dtypes
-        return as_floats(array) if array.dtype.kind in "biuf" else None
+        if self.n_rows <= FEW_ROWS:
+            # Cheaper than asking for the dtypes. Only floats can be trusted: pandas casts the gap
+            # of a categorical or sparse column to an integer or to True.
+            with suppress(*_ARROW_FAILURES), np.errstate(invalid="ignore"):
+                if (array := self.data.to_numpy()).dtype.kind == "f":
+                    return as_floats(array)
+        return super().only_numbers()
 
     def source(self, j: int) -> Any:
         return self.data.iloc[:, j]
 
     def cells(self) -> list[Any]:
-        return list(self.data.to_numpy(object).tolist())
+        try:
+            return list(self.data.to_numpy(object).tolist())
+        except _ARROW_FAILURES:
+            return [[...] * self.n_columns] * self.n_rows  # Each column is then read whole.
 
 
 def _is_sparse_around_zero(dtype: Any) -> bool:
@@ -250,6 +260,8 @@ def open_table(X: Any, keys: Any = None) -> Table:
         return NarwhalsTable(X)
     table = PandasTable(X)
     if table.n_rows > FEW_ROWS and all(map(_is_sparse_around_zero, table.dtypes)):
+        if len({dtype.kind == "b" for dtype in table.dtypes}) > 1:  # They would meet as objects.
+            X = X.astype(get_pandas().SparseDtype(np.float64, 0))
         table_of_sparse = SparseTable(X.sparse.to_coo())
         table_of_sparse.names = table.names
         return table_of_sparse

@@ -9,7 +9,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_series, is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import get_pandas, is_into_series, is_pandas_dataframe, is_pandas_series
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
@@ -22,13 +22,15 @@ from skensemble._input.columns import (
     is_missing,
     object_array,
     read_column,
+    unwrap_arrow,
 )
-from skensemble._input.frames import as_array, is_frame
+from skensemble._input.frames import as_array, as_narwhals, is_frame
 from skensemble._input.kinds import convert
 from skensemble._input.unseen import caseless
 
 _MISSING = "Input y contains NaN or another missing value. Drop those rows before fitting."
 _INFINITE = "Input y contains infinity or a value too large for float64."
+_WIDE_INTEGERS = (nw.Int128, nw.UInt128)  # NumPy has no such types.
 
 
 def has_several_outputs(y: Any) -> bool:
@@ -90,10 +92,16 @@ def read_labels(y: Any, n_rows: int, *, multi_output: bool) -> tuple[list[np.nda
 
 
 def _warn_of_look_alikes(classes: np.ndarray) -> None:
-    """Labels are never altered, but "Yes" beside "yes " is more often a slip than a class."""
+    """Labels are never altered, but a blank, or "Yes" beside "yes ", is most often a slip."""
     first: dict[str, str] = {}
     for label in classes.tolist() if classes.dtype.kind in "OUT" else ():
-        if isinstance(label, str) and len(label) > 1:  # "A" and "a" may well be two letters.
+        if isinstance(label, str) and not label.strip():  # how pyarrow reads an empty CSV field
+            warnings.warn(
+                f"y has the blank label {label!r}, which is taken as a class. If it stands for a "
+                "missing label, drop those rows.",
+                stacklevel=4,
+            )
+        elif isinstance(label, str) and len(label) > 1:  # "A" and "a" may well be two letters.
             form = caseless(unicodedata.normalize("NFKC", label)).removesuffix(".")
             if (other := first.setdefault(form, label)) != label:
                 warnings.warn(
@@ -236,6 +244,8 @@ def _check_weights(weights: np.ndarray, name: str) -> None:
 
 
 def _series_or_array(values: Any, name: str) -> Any:
+    if (pd := get_pandas()) and isinstance(values, pd.Categorical | pd.CategoricalIndex):
+        return pd.Series(values)
     if isinstance(values, np.ndarray) or not is_into_series(values):
         return as_array(values, name)
     return values if is_pandas_series(values) else nw.from_native(values, series_only=True)
@@ -272,7 +282,7 @@ def _outputs(y: Any, n_rows: int, multi_output: bool) -> list[Any]:
         return list(y.T)
     if is_pandas_dataframe(y):
         return [column for _, column in y.items()]
-    return list(nw.from_native(y, eager_only=True).iter_columns())
+    return list(as_narwhals(y).iter_columns())
 
 
 def _is_text(cells: np.ndarray) -> bool:
@@ -314,11 +324,12 @@ def _check_finite(values: np.ndarray) -> None:
 
 def _encode(source: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes of one output, and the position of each row's label among them."""
-    is_declared = False
+    source, is_declared = unwrap_arrow(source), False
     if isinstance(source, nw.Series):
         if source.null_count():
             raise ValueError(_MISSING)
-        if getattr(source.dtype, "time_zone", None):
+        dtype = source.dtype
+        if getattr(dtype, "time_zone", None) or dtype.is_nested() or dtype in _WIDE_INTEGERS:
             source = object_array(source.to_list())
         elif not holds_text(source):
             source = source.to_numpy()

@@ -19,10 +19,12 @@ ISO_DATE = re.compile(
     r"(?: ?(?:Z|UTC|([+-]\d\d)(?::?(\d\d))?))?)?)?\s*",
     re.ASCII,
 )
-# ISO 8601 (P1DT2H3M4.5S), then the form that pandas writes (1 days 02:03:04.5).
+# ISO 8601 (P1DT2H3M4.5S), then the form that pandas writes (1 days 02:03:04.5), then a
+# clock's (02:03:04.5). That needs all three parts, since 20:30 may be minutes and seconds.
 _DURATIONS = (
     re.compile(r"(-?)P(?=.)(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(\.\d+)?S)?)?"),
     re.compile(r"()(-?\d+) days?(?:,? \+?(\d\d?):(\d\d):(\d\d)(\.\d+)?)?"),
+    re.compile(r"(-?)()(\d+):([0-5]\d):([0-5]\d)(\.\d+)?"),
 )
 
 
@@ -81,7 +83,7 @@ def parse_duration(text: str) -> float:
     for pattern in _DURATIONS:
         if match := pattern.fullmatch(text.strip()):
             sign, days, hours, minutes, seconds, fraction = match.groups("0")
-            whole = int(days) * 86400 + int(hours) * 3600 + int(minutes) * 60 + int(seconds)
+            whole = int(days or 0) * 86400 + int(hours) * 3600 + int(minutes) * 60 + int(seconds)
             nanoseconds = whole * 10**9 + round(float(fraction) * 1e9)
             whole, rest = divmod(-nanoseconds if sign else nanoseconds, 10**9)
             return whole + rest / 1e9

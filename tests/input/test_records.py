@@ -88,3 +88,17 @@ def test_records_need_a_model_that_knows_its_names():
         model.predict([{"x0": 1, "x1": 0}])
     with pytest.raises(ValueError, match=r"pandas\.DataFrame\(records\)"):
         model.fit([{"a": 1}, {"a": 2}], [0, 1])
+
+
+def test_records_cannot_fill_repeated_names():
+    model = ours.DecisionTreeRegressor().fit(X[["age", "age"]], SIGNAL)
+    with pytest.raises(ValueError, match="several columns named 'age'"):
+        model.predict([{"age": 40}])
+
+
+@pytest.mark.parametrize("sizes", [[1, 2.5, None], [1, "2.5", None]])
+def test_members_take_mixed_cells_without_pandas(sizes, monkeypatch):
+    table = pytest.importorskip("polars").DataFrame({"size": [1.0, 2.5, None]})
+    model = ours.VotingRegressor([("tree", ours.DecisionTreeRegressor())]).fit(table, [0, 1, 2])
+    monkeypatch.setattr("skensemble._input.records.get_pandas", lambda: None)
+    assert model.predict([{"size": size} for size in sizes]).tolist() == [0, 1, 2]

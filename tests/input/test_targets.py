@@ -41,7 +41,6 @@ def test_array_labels_equal_numpy_unique(dtype, values):
         (pd.Series([True, False, True], dtype=object), "b"),
         (pd.Series([5, 3, 5], dtype="Int64"), "i"),
         (pd.Series(["10", "1", "10"], dtype="string"), "O"),
-        (pd.Series(["a", "", "a"]), "O"),
         (pd.Series(pd.Categorical([5, 3, 5], [9, 5, 3])), "i"),
         (pd.Series([1.5, 0.5, 1.5], dtype="category"), "f"),
         (pd.Categorical(["b", "a", "b"], ["b", "a"]), "O"),
@@ -56,6 +55,11 @@ def test_labels_come_back_in_their_own_type(y, kind):
     assert classes.dtype.kind == kind
     assert codes.tolist() == [[1], [0], [1]]
     assert list(classes[codes[:, 0]]) == list(y)
+
+
+def test_a_blank_label_is_a_class_with_a_warning():
+    with pytest.warns(UserWarning, match="blank label ''"):
+        test_labels_come_back_in_their_own_type(pd.Series(["a", "", "a"]), "O")
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
