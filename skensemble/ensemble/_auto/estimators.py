@@ -12,6 +12,7 @@ from skensemble._estimator.outputs import likeliest
 from skensemble._estimator.parameters import POSITIVE, parameters
 from skensemble._estimator.progress import Progress
 from skensemble._estimator.seeds import root_seed
+from skensemble._input.records import records_as_frame
 from skensemble._input.targets import read_groups, read_target, read_weights
 from skensemble.ensemble._auto.folds import shared_folds
 from skensemble.ensemble._auto.members import OWN_NAMES, Lineup
@@ -108,7 +109,8 @@ class BaseAutoEnsemble(TreeEstimator, CallbackSupportMixin):
         )
 
     def _predict(self, X: Any) -> np.ndarray:
-        return self.model_.predict(read_rows(self, X), X)
+        table = records_as_frame(self, X) if self.estimators else X
+        return self.model_.predict(read_rows(self, X), table)
 
 
 @parameters()
@@ -126,13 +128,14 @@ class AutoEnsembleClassifier(ClassifierMixin, BaseAutoEnsemble):
 
     cv : int, splitter, iterable or None, default=None
         The folds of all members. An integer is a number of folds, which are shuffled
-        and stratified, or keep `groups` together. None is five; above 50,000 rows
-        without groups, it is two folds that each hold out a tenth. Give a
-        `TimeSeriesSplit` for rows in order of time.
+        and stratified, or keep `groups` together. None is five, or the number of groups
+        if that is less; above 50,000 rows without groups, it is two folds that each
+        hold out a tenth. Give a `TimeSeriesSplit` for rows in order of time.
 
     estimators : list or None, default=None
         More members, as (name, estimator) pairs. They get X as it was given, and a seed
-        from `random_state`. Classifiers need `predict_proba`.
+        from `random_state`. Classifiers need `predict_proba`. One that refuses the data
+        is left out, with a warning.
 
     n_jobs : int or None, default=None
         The number of threads for the trees, and of joblib workers for `estimators`; -1
@@ -247,13 +250,14 @@ class AutoEnsembleRegressor(RegressorMixin, BaseAutoEnsemble):
 
     cv : int, splitter, iterable or None, default=None
         The folds of all members. An integer is a number of folds, which are shuffled
-        and stratified, or keep `groups` together. None is five; above 50,000 rows
-        without groups, it is two folds that each hold out a tenth. Give a
-        `TimeSeriesSplit` for rows in order of time.
+        and stratified, or keep `groups` together. None is five, or the number of groups
+        if that is less; above 50,000 rows without groups, it is two folds that each
+        hold out a tenth. Give a `TimeSeriesSplit` for rows in order of time.
 
     estimators : list or None, default=None
         More members, as (name, estimator) pairs. They get X as it was given, and a seed
-        from `random_state`. Classifiers need `predict_proba`.
+        from `random_state`. Classifiers need `predict_proba`. One that refuses the data
+        is left out, with a warning.
 
     n_jobs : int or None, default=None
         The number of threads for the trees, and of joblib workers for `estimators`; -1

@@ -16,6 +16,10 @@ _MANY_ROWS = 50_000
 def shared_folds(cv: Any, data: Data, weight: Array, seed: int) -> list[Fold]:
     """Return the folds that `cv` asks for, without the rows of zero weight."""
     n_rows = np.count_nonzero(weight)
+    if data.groups is not None and cv is None:
+        cv = min(_N_FOLDS, len(np.unique(data.groups)))
+        if cv < 2:
+            raise ValueError("groups must have at least two labels, so that one can be held out.")
     if data.groups is not None or not (cv is None or isinstance(cv, Integral)):
         folds = make_folds(cv, data, {} if data.groups is None else {"groups": data.groups})
     elif cv is None and n_rows > _MANY_ROWS:

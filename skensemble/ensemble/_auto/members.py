@@ -1,12 +1,14 @@
 """Fit the members in turn, the cheap ones first, and blend those that were ready in time."""
 
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import FitFailedWarning
 
 from skensemble._estimator.seeds import seeded_clone
 from skensemble.ensemble._auto.blend import Weighing, weigh
@@ -43,7 +45,7 @@ class Lineup:
             "additive": partial(fit_additive, self._task),
             "forest": partial(fit_forest, self._task),
             "kernel": self._fit_kernel,
-            **{name: partial(foreign, estimator) for name, estimator in estimators},
+            **{name: partial(foreign, name, estimator) for name, estimator in estimators},
             "boosting": lambda deadline: fit_booster(self._task, deadline, self._weigh().scores),
         }
 
@@ -103,17 +105,24 @@ class Lineup:
 
 
 def _fit_foreign(
-    task: Task, data: Data, params: dict[str, Any], estimator: Any, deadline: Deadline
-) -> Fitted:
+    task: Task, data: Data, params: dict[str, Any], name: str, estimator: Any, deadline: Deadline
+) -> Fitted | None:
     """Fit a user's estimator as a stack does. Nothing can interrupt it, so it has no deadline."""
     n_classes, estimator = task.link.n_classes, seeded_clone(estimator, task.seed)
     if data.classes is not None:
         estimator = clone_for_codes(estimator, data.classes)
     method = "predict_proba" if n_classes else "predict"
     member = Member(estimator, method, weights_for(estimator, params), out_of_bag=False)
-    fitted, rows, (columns,) = fit_and_hold_out(
-        [member], data, lambda: task.folds, task.n_jobs, lambda: None
-    )
+    try:
+        fitted, rows, (columns,) = fit_and_hold_out(
+            [member], data, lambda: task.folds, task.n_jobs, lambda: None
+        )
+    except ValueError as error:  # Such as text, gaps, or a fold that has only one class.
+        message = f"The member {name!r} of estimators is left out, since it failed: {error}"
+        warnings.warn(message, FitFailedWarning, stacklevel=2)
+        return None
+    if columns.shape[1] != len(task.start):
+        raise ValueError(f"estimators has {name!r}, which predicts several outputs for a row.")
     labels = np.arange(n_classes) if n_classes else None
     alone = ForeignEnsemble(tuple(fitted), n_features=task.schema.n_features, labels=labels)
     model = Scored(alone, task.link, doubt=1e-3)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise, starmap
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def fit_forest(task: Task, deadline: Deadline) -> Fitted:
     """Grow extremely randomized trees. Their bags are the folds, so groups and time are kept."""
     n_features, n_fits = task.schema.n_features, len(task.fit_weights)
     n_classes = (task.link.n_classes,) if task.link.n_classes else None
-    trees = _random_trees(task, n_classes, deadline.share(0.5))
+    trees = _random_trees(task, n_classes, deadline.share(0.4))
 
     def model(own: Iterable[Tree]) -> Scored:
         forest = TreeEnsemble(tuple(own), n_features=n_features, n_classes=n_classes)
@@ -64,13 +64,17 @@ def _random_trees(task: Task, n_classes: tuple[int] | None, deadline: Deadline) 
     seeds = member_seeds(task.seed, 0, n_trees * len(weights))
     samples = list(map(Sample, seeds, weights * n_trees))
     size = len(weights) * max(1, batch_size(columns, len(rows)) // len(weights))
+    edges = {*range(0, len(samples), size), len(samples)}
+    if deadline.moment < np.inf:
+        # A batch cannot be interrupted, so none is larger than all before it together.
+        edges |= {len(weights) << doublings for doublings in range(n_trees.bit_length())}
 
-    def batch(at: int) -> list[Tree]:
-        is_late = at > 0 and deadline.has_passed()
-        return [] if is_late else grow(columns, target, samples[at : at + size], rules)
+    def batch(own: slice) -> list[Tree]:
+        is_late = own.start > 0 and deadline.has_passed()
+        return [] if is_late else grow(columns, target, samples[own], rules)
 
-    starts = range(0, len(samples), size)
-    batches = iter_parallel(batch, starts, n_jobs=task.n_jobs, require="sharedmem")
+    parts = list(starmap(slice, pairwise(sorted(edges))))
+    batches = iter_parallel(batch, parts, n_jobs=task.n_jobs, require="sharedmem")
     return [following_rare_levels(tree, task.schema) for own in batches for tree in own]
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.datasets import make_friedman1
+from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import RepeatedKFold, ShuffleSplit, TimeSeriesSplit
@@ -15,7 +16,7 @@ from sklearn.svm import SVC
 
 import skensemble
 from skensemble import AutoEnsembleClassifier, AutoEnsembleRegressor
-from skensemble.ensemble._auto import folds, task
+from skensemble.ensemble._auto import folds, task, trees
 
 both = pytest.mark.parametrize("kind", [AutoEnsembleClassifier, AutoEnsembleRegressor])
 
@@ -250,3 +251,56 @@ def test_verbose_shows_each_members_loss(capsys, monkeypatch):
     model = AutoEnsembleRegressor(verbose=1).fit(*problem(AutoEnsembleRegressor))
     last = capsys.readouterr().out.splitlines()[-1]
     assert "member 4/4" in last and f"boosting={column(model, 'loss')['boosting']:.5g}" in last
+
+
+def test_a_slow_forest_keeps_the_time_limit_and_its_trees(monkeypatch):
+    clock, grow = [0.0], trees.grow
+
+    def a_second_a_tree(columns, target, samples, rules):
+        clock[0] += len(samples)
+        return grow(columns, target, samples, rules)
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(trees, "grow", a_second_a_tree)
+    model = AutoEnsembleRegressor(time_limit=50).fit(*problem(AutoEnsembleRegressor))
+    assert clock[0] <= 15 and "forest" in column(model, "loss")
+
+
+def test_a_time_limit_that_is_not_reached_changes_nothing():
+    X, y = problem(AutoEnsembleRegressor)
+    free, limited = (
+        AutoEnsembleRegressor(time_limit=limit, random_state=0).fit(X, y) for limit in (None, 1e6)
+    )
+    assert_array_equal(limited.leaderboard_["loss"], free.leaderboard_["loss"])
+
+
+@both
+def test_fewer_than_five_groups_get_a_fold_each(kind):
+    (X, y), groups = problem(kind), np.arange(150) % 3
+    found, expected = (kind(cv=cv, random_state=0).fit(X, y, groups=groups) for cv in (None, 3))
+    assert_array_equal(answer(found, X), answer(expected, X))
+    with pytest.raises(ValueError, match=r"^groups must have at least two"):
+        kind().fit(X, y, groups=0 * groups)
+
+
+def test_a_member_of_the_users_reads_records():
+    pd = pytest.importorskip("pandas")
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=list("abc"))
+    model = AutoEnsembleRegressor(estimators=[("line", LinearRegression())]).fit(X, X.sum(axis=1))
+    assert column(model, "weight")["line"] > 0
+    records = X[list("cab")].assign(request=7).to_dict("records")
+    assert_allclose(model.predict(records), model.predict(X))
+
+
+def test_a_member_of_the_users_that_does_not_suit_the_data_is_left_out():
+    X, _ = problem(AutoEnsembleClassifier)
+    model = AutoEnsembleClassifier(estimators=[("line", LogisticRegression())])
+    with pytest.warns(FitFailedWarning, match="'line' of estimators is left out"):
+        model.fit(X, np.arange(len(X)) == 0)
+    assert "line" not in column(model, "loss") and "forest" in column(model, "loss")
+
+
+def test_a_member_with_several_outputs_is_refused():
+    member = skensemble.HistGradientBoostingRegressor("quantile", quantile=[0.1, 0.9], max_iter=1)
+    with pytest.raises(ValueError, match=r"^estimators has 'band'"):
+        AutoEnsembleRegressor(estimators=[("band", member)]).fit(*problem(AutoEnsembleRegressor))
