@@ -187,7 +187,7 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
 
     best_iteration_ : int or None
         The number of rounds at which early stopping saw its best score. None without
-        early stopping.
+        early stopping, or if every score was NaN.
 
     See Also
     --------
@@ -442,7 +442,7 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
 
     best_iteration_ : int or None
         The number of rounds at which early stopping saw its best score. None without
-        early stopping.
+        early stopping, or if every score was NaN.
 
     See Also
     --------

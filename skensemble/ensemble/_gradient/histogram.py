@@ -215,7 +215,7 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
 
     best_iteration_ : int or None
         The number of rounds at which early stopping saw its best score. None without
-        early stopping.
+        early stopping, or if every score was NaN.
 
     do_early_stopping_ : bool
         Whether early stopping was on.
@@ -497,7 +497,7 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
 
     best_iteration_ : int or None
         The number of rounds at which early stopping saw its best score. None without
-        early stopping.
+        early stopping, or if every score was NaN.
 
     do_early_stopping_ : bool
         Whether early stopping was on.
@@ -613,8 +613,9 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
             )
         if model.calibration is None:
             raise ValueError(
-                "predict_interval needs validation rows, and none were set aside for these "
-                "trees. Fit with early_stopping=True and a validation_fraction, or with X_val."
+                "predict_interval needs validation rows, and none were set aside for all of "
+                "these trees. Fit with early_stopping=True and a validation_fraction, the same "
+                "in each warm start, or with X_val."
             )
         scores = self._raw_predict(X, offset)
         return model.calibration.intervals(scores.min(axis=1), scores.max(axis=1), coverage)

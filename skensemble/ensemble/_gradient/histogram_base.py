@@ -52,6 +52,7 @@ from skensemble.ensemble._members import show_as_members, tree_members
 from skensemble.tree._classes import DecisionTreeRegressor
 
 _AUTO_STOPPING_ROWS = 10_000
+_SCORING_ADVICE = "Use scoring='loss', or validation rows that suit the metric, as with X_val."
 
 
 def n_threads(n_jobs: int | None) -> int:
@@ -176,7 +177,8 @@ class BaseHistGradientBoosting(BaseBoosting):
             The fitted estimator.
         """
         self._check_validation_arguments(X_val, y_val, offset_val)
-        matrix, y, model = self._read_data(X, y, vars(self).get("model_"), offset is not None)
+        kept = vars(self).get("model_")
+        matrix, y, model = self._read_data(X, y, kept, offset is not None)
         if self.max_iter < model.n_rounds:
             raise ValueError(
                 f"max_iter={self.max_iter} must be larger than or equal to "
@@ -211,7 +213,13 @@ class BaseHistGradientBoosting(BaseBoosting):
         with Progress(self, self.max_iter - model.n_rounds, "round") as progress:
             boost(booster, self.max_iter, record, progress, record.attributes)
         self.__dict__.update(record.attributes(self.keep_best))
-        if validation is not None and isinstance(model.loss, Quantiles):
+        if self.keep_best and vars(self)["best_iteration_"] is None:
+            raise ValueError(
+                f"keep_best=True finds no best round, since scoring={self.scoring!r} is NaN in "
+                f"each. {_SCORING_ADVICE}"
+            )
+        is_unseen = held is None or kept is None or _has_held_out(kept, len(held))
+        if validation is not None and isinstance(model.loss, Quantiles) and is_unseen:
             if X_val is None:
                 X_val, offset_val = take(X, held), None if offset is None else offset[held]
             self._calibrate(self._raw_predict(X_val, offset_val), validation)
@@ -299,7 +307,11 @@ class BaseHistGradientBoosting(BaseBoosting):
             model = replace(booster.model(), has_offset=False)  # Those scores include it.
             so_far = with_known_output(self, rows.X, rows.raw().T, model_=model)
             weights = {} if rows.weight is None else {"sample_weight": rows.weight}
-            return scorer(so_far, rows.X, self._as_given(rows.y), **weights)
+            try:
+                return scorer(so_far, rows.X, self._as_given(rows.y), **weights)
+            except ValueError as error:
+                error.add_note(f"Early stopping by scoring={self.scoring!r}. {_SCORING_ADVICE}")
+                raise
 
         return score
 
@@ -340,6 +352,11 @@ class BaseHistGradientBoosting(BaseBoosting):
         if SKLEARN_VERSION >= (1, 10):
             requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
         return requests
+
+
+def _has_held_out(kept: BoostedTrees, n_held: int) -> bool:
+    """Whether a warm start's earlier rounds set aside as many rows, and so the same ones."""
+    return kept.calibration is not None and len(kept.calibration.excesses) == n_held
 
 
 def _with_class_weights(

@@ -186,8 +186,10 @@ class Stopper:
             recent = list(accumulate(self._gains[-patience:], initial=0.0))
         return not self._is_enough(self._rule.gain(recent))
 
-    def best_round(self, n_rounds: int) -> int:
-        """Return the first round, from 1 to `n_rounds`, that has the best score."""
+    def best_round(self, n_rounds: int) -> int | None:
+        """Return the first round, from 1 to `n_rounds`, that has the best score, if any has one."""
+        if np.isnan(self.scores[-n_rounds:]).all():
+            return None
         scores = self.scores if self._scorer else np.cumsum([0.0, *self._gains])
         scores = np.nan_to_num(scores[-n_rounds:], nan=-np.inf)
         return n_rounds - len(scores) + 1 + int(scores.argmax())

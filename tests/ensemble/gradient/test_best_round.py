@@ -70,3 +70,19 @@ def test_the_best_round_needs_early_stopping():
     for model in (HistGradientBoostingRegressor(early_stopping=False), GradientBoostingRegressor()):
         with pytest.raises(ValueError, match="keep_best=True needs"):
             model.set_params(keep_best=True).fit(X, y)
+
+
+def test_scores_that_are_all_nan_give_no_best_round():
+    model = HistGradientBoostingRegressor(
+        max_iter=3, early_stopping=True, scoring=lambda *_: np.nan
+    )
+    assert model.fit(X, y).best_iteration_ is None
+    with pytest.raises(ValueError, match="keep_best=True finds no best round"):
+        model.set_params(keep_best=True).fit(X, y)
+
+
+def test_a_scorer_that_cannot_score_the_validation_rows_is_named():
+    model = HistGradientBoostingClassifier(keep_best=True, scoring="neg_log_loss")
+    with pytest.raises(ValueError) as caught:
+        model.fit(X, np.append(LABELS[:-1], 3))
+    assert "scoring='neg_log_loss'" in caught.value.__notes__[0]

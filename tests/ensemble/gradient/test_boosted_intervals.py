@@ -67,3 +67,14 @@ def test_a_warm_start_calibrates_again_or_not_at_all():
 def test_refusals(params, message):
     with pytest.raises(ValueError, match=message):
         booster(**params).fit(X[:100], y[:100]).predict_interval(X)
+
+
+@pytest.mark.parametrize("earlier", [{"early_stopping": False}, {"validation_fraction": 0.05}])
+def test_rows_that_earlier_rounds_learnt_from_do_not_calibrate(earlier):
+    model = booster(max_iter=2, warm_start=True, **earlier).fit(X[:400], y[:400])
+    for max_iter in 3, 4:
+        model.set_params(max_iter=max_iter, early_stopping=True, validation_fraction=0.3)
+        with pytest.raises(ValueError, match="the same in each warm start"):
+            model.fit(X[:400], y[:400]).predict_interval(X)
+    model.set_params(max_iter=5).fit(X[:400], y[:400], X_val=X[400:600], y_val=y[400:600])
+    assert model.predict_interval(X[:3]).shape == (3, 2)
