@@ -24,7 +24,11 @@ _TRUSTED_MODULES = (
     "sklearn.model_selection._split",
     "sklearn.utils._metadata_requests",
 )
-_TRUSTED_NAMES = {"numpy.dtype", "sklearn.utils._bunch.Bunch"}
+_TRUSTED_NAMES = {
+    "numpy.dtype",
+    "sklearn.impute._iterative._ImputerTriplet",
+    "sklearn.utils._bunch.Bunch",
+}
 
 
 class ForeignError(ValueError):

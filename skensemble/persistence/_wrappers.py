@@ -76,8 +76,9 @@ def resolve_references(value: Any, decode: Callable[[Any], Any], seen: dict[int,
     if id(value) in seen:
         return seen[id(value)][1]
     seen[id(value)] = value, value  # Holding the value keeps its id from being used again.
-    if type(value) is tuple:
-        seen[id(value)] = value, tuple(resolve_references(each, decode, seen) for each in value)
+    if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields")):
+        items = [resolve_references(each, decode, seen) for each in value]
+        seen[id(value)] = value, tuple.__new__(type(value), items)
     elif isinstance(value, dict | list):
         for key in list(value) if isinstance(value, dict) else range(len(value)):
             value[key] = resolve_references(value[key], decode, seen)

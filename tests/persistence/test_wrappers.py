@@ -1,6 +1,7 @@
 """Files of searches, calibrators and other wrappers around our models."""
 
 import io
+import warnings
 import zipfile
 
 import numpy as np
@@ -98,3 +99,14 @@ def test_a_users_function_still_needs_trust(tmp_path):
     with pytest.raises(ValueError, match=r"not trusted.*own_metric"):
         load(tmp_path / "m.npz")
     assert load(tmp_path / "m.npz", trusted=[f"{__name__}.own_metric"]).scoring is own_metric
+
+
+def test_an_imputer_keeps_our_models_in_named_tuples(tmp_path):
+    with warnings.catch_warnings(action="ignore"):  # Only scikit-learn before 1.10 needs it.
+        from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    gaps = np.where(X > 1, np.nan, X)
+    imputer = IterativeImputer(ours.ExtraTreesRegressor(2), max_iter=1, tol=1e9).fit(gaps)
+    save(imputer, path := tmp_path / "imputer.npz")
+    assert_array_equal(load(path).transform(gaps), imputer.transform(gaps))
