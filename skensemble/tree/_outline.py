@@ -110,10 +110,10 @@ def outline_of(estimator: Any) -> Outline:
         return binary_outline(estimator)
     if hasattr(estimator, "tree_"):
         return _stock_outline(estimator)
-    raise TypeError(
-        f"decision_tree must be a single decision tree, got {type(estimator).__name__}. The trees "
-        "of an ensemble are in its `estimators_`, by round and class in gradient boosting."
-    )
+    message = f"decision_tree must be a single decision tree, got {type(estimator).__name__}."
+    if hasattr(estimator, "estimators_"):
+        message += " Its members are in `estimators_`, by round and class in gradient boosting."
+    raise TypeError(message)
 
 
 def binary_outline(estimator: Any) -> Outline:

@@ -14,6 +14,7 @@ import pytest
 import sklearn.tree
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 
 from skensemble.ensemble import RandomForestClassifier
@@ -293,8 +294,10 @@ def test_bad_input(export, ax):
     X, y = np.eye(2), [0, 1]
     with pytest.raises(NotFittedError):
         export(DecisionTreeClassifier())
-    with pytest.raises(TypeError, match="single decision tree"):
+    with pytest.raises(TypeError, match=r"single decision tree.*`estimators_`"):
         export(RandomForestClassifier(2).fit(X, y))
+    with pytest.raises(TypeError, match=r"got DummyClassifier\.$"):
+        export(DummyClassifier().fit(X, y))
     tree = DecisionTreeClassifier().fit(X, y)
     with pytest.raises(ValueError, match="feature_names"):
         export(tree, feature_names=["a"])
