@@ -167,6 +167,13 @@ def _width(X: Any) -> int | None:
     return int(shape[1]) if len(shape) > 1 else None
 
 
+def plain_frame(X: Any) -> Any:
+    """X without the Arrow layouts from which other libraries cannot take rows."""
+    if is_arrow_table(X):
+        return plain_table(X, X.column_names)
+    return plain_pandas(X) if is_pandas_dataframe(X) else X
+
+
 def take(X: Any, rows: Any = None, columns: Any = None) -> Any:
     """Some rows and columns, by position or mask. A frame stays a frame, with unique names."""
     rows, columns = _positions(rows), _positions(columns)

@@ -20,6 +20,7 @@ from skensemble._compat import (
     private_name,
     routing_enabled,
 )
+from skensemble._input.frames import plain_frame
 from skensemble.model_selection._evaluate import evaluate
 from skensemble.model_selection._fold import Problem
 from skensemble.model_selection._plan import Params, configured, last_step
@@ -57,7 +58,7 @@ class _SharingSearch:
         if has_callbacks(self) or not type(self)._run_search.__module__.startswith("sklearn."):
             return super().fit(X, y, **params)  # type: ignore[misc]
         scorer, metric = self._get_scorers()
-        X, y = indexable(X, y)
+        X, y = indexable(plain_frame(X), y)
         routed = self._get_routed_params_for_fit(check_method_params(X, params))
         candidates = self._candidates()
         splits, fit_params = _splits(self, X, y, routed.splitter.split, routed.estimator.fit)
@@ -367,7 +368,7 @@ def validation_curve(
     search: Any = GridSearchCV(estimator, {}, scoring=scoring, cv=cv, return_train_score=True)
     search.set_params(n_jobs=n_jobs, pre_dispatch=pre_dispatch, verbose=verbose)
     search.set_params(error_score=error_score)._validate_params()
-    X, y, groups = indexable(X, y, groups)
+    X, y, groups = indexable(plain_frame(X), y, groups)
     to_fit, to_split, to_score = params or {}, {"groups": groups}, {}
     if routing_enabled():
         if groups is not None:

@@ -109,6 +109,10 @@ def _monotonic(constraints: Any, schema: Schema, target: Target) -> np.ndarray |
         raise ValueError(
             "Monotonicity constraints are not supported with multiclass classification."
         )
+    if isinstance(constraints, dict):
+        raise ValueError(
+            "monotonic_cst must list a sign for each column. It cannot be a dict here."
+        )
     signs = np.asarray(constraints)
     if signs.shape != (schema.n_features,):
         raise ValueError(

@@ -6,6 +6,8 @@ from unittest.mock import Mock
 
 import joblib
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_array_equal
@@ -205,3 +207,18 @@ def test_memory_stays_within_twice_that_of_the_largest_fit():
     grid = {"max_depth": range(1, 30), "min_samples_split": [2, 9], "n_estimators": [5, 10]}
     search = GridSearchCV(forest, grid, return_train_score=True, cv=2)
     assert peak_mb(lambda: search.fit(X, y)) < 2 * peak_mb(lambda: forest.fit(X, y))
+
+
+@pytest.mark.parametrize("in_pandas", [False, True])
+def test_text_in_arrow_views_is_searched_as_plain_text(in_pandas):
+    def scores(layout):
+        text = pa.array(np.where(y > np.median(y), "high", "low").tolist(), layout)
+        table = pa.table({"text": text, "x": X[:, 0]})
+        table = table.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else table
+        # The second kind of candidate shares nothing, and is fitted by scikit-learn's code.
+        grid = [GRID, {"max_features": [1]}]
+        search = GridSearchCV(FOREST, grid, cv=2, error_score="raise").fit(table, y)
+        curve = validation_curve(FOREST, table, y, param_name="max_features", param_range=[1, 2])
+        return np.append(search.cv_results_["mean_test_score"], curve)
+
+    assert_array_equal(scores(pa.string_view()), scores(pa.string()))

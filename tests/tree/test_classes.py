@@ -175,6 +175,7 @@ def test_unit_of_a_feature_does_not_matter(tree, x):
     ("tree", "y", "message"),
     [
         (DecisionTreeRegressor(monotonic_cst=[1]), VALUES, "has shape 1 but"),
+        (DecisionTreeRegressor(monotonic_cst={0: 1}), VALUES, "cannot be a dict"),
         (DecisionTreeRegressor(monotonic_cst=[1, 0, 0, 0.5]), VALUES, "-1, 0 or 1"),
         (DecisionTreeRegressor(monotonic_cst=[1] * 4), X, "multiple outputs"),
         (DecisionTreeClassifier(monotonic_cst=[1] * 4), LABELS, "multiclass"),

@@ -20,7 +20,7 @@ from skensemble._engine import (
 )
 from skensemble._estimator.parallel import iter_parallel, n_workers
 from skensemble._estimator.seeds import member_seeds
-from skensemble._estimator.unseen import following_rare_levels
+from skensemble._estimator.unseen import RareLevels
 from skensemble.ensemble._auto.model import Scored
 from skensemble.ensemble._auto.task import BestStep, Deadline, Fitted, Task
 from skensemble.ensemble._gradient.model import BoostedTrees
@@ -75,7 +75,7 @@ def _random_trees(task: Task, n_classes: tuple[int] | None, deadline: Deadline) 
 
     parts = list(starmap(slice, pairwise(sorted(edges))))
     batches = iter_parallel(batch, parts, n_jobs=task.n_jobs, require="sharedmem")
-    return [following_rare_levels(tree, task.schema) for own in batches for tree in own]
+    return RareLevels(task.schema).followed_by(list(chain.from_iterable(batches)))
 
 
 def fit_booster(task: Task, deadline: Deadline, rival: np.ndarray) -> Fitted | None:
