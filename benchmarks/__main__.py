@@ -44,7 +44,7 @@ def run_suite(name, sets, libraries):
     """Yield a record for each case and contender, and print it."""
     for case in SUITES[name](sets):
         contenders = [each for each in (OURS, *case.peers) if library_of(each) in libraries]
-        found = {contender: measure(case, contender) for contender in contenders}
+        found = measure(case, contenders)
         times = [f"{contender} {own['seconds']:.3g} s" for contender, own in found.items()]
         print(name, case.name, *times, sep=" | ", flush=True)
         for contender, own in found.items():

@@ -1,4 +1,7 @@
-"""Time one contender in a process of its own, so that its peak memory is its own too."""
+"""Time each contender in a process of its own, so that its peak memory is its own too.
+
+They take turns, so that a slow spell of the machine falls on all of them alike.
+"""
 
 import multiprocessing
 import resource
@@ -6,15 +9,17 @@ import sys
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from time import perf_counter, process_time
 
 from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_limits
 
-# A job runs at least so often and so long, and its best time counts.
-RUNS, SECONDS = 3, 0.05
+# A job has so many turns, in each of which it runs for at least so long. Its best time counts.
+RUNS, SECONDS = 3, 0.02
 _prepare = None  # the forked process inherits it, so that closures need no pickling
+_job = None  # of this process, between its turns
 
 
 @dataclass
@@ -47,38 +52,42 @@ def _timed(job):
     return outcome, (perf_counter() - start, process_time() - cpu_start)
 
 
-def _run(contender, n_runs):
+def _turn(contender):
+    """Return the times of some runs. The first turn also gives the error and the memory."""
+    global _job
     warnings.simplefilter("ignore")
     with threadpool_limits(cores_of(contender)):
-        job, before = _prepare(contender), _peak_megabytes()
-        outcome, first = _timed(job)
+        is_first = _job is None
+        _job = _job or _prepare(contender)
+        before = _peak_megabytes()
+        outcome, first = _timed(_job)
         megabytes, times = _peak_megabytes() - before, [first]
-        while len(times) < n_runs or sum(seconds for seconds, _ in times) < SECONDS:
-            times.append(_timed(job)[1])
-        error = job.score and float(job.score(outcome))
+        while sum(seconds for seconds, _ in times) < SECONDS:
+            times.append(_timed(_job)[1])
+        error = float(_job.score(outcome)) if is_first and _job.score else None
+    return times, {"error": error, "megabytes": round(megabytes)}
+
+
+def _stop_workers():
     if multiprocessing.active_children():  # or this process would wait for them
         get_reusable_executor(reuse=True).shutdown(kill_workers=True)
-    seconds, cpu_seconds = min(times)
-    return {
-        "seconds": seconds,
-        "cpu_seconds": cpu_seconds,
-        "first_seconds": first[0],
-        "runs": len(times),
-        "error": error,
-        "megabytes": round(megabytes),
-    }
 
 
-def _run_forked(contender, n_runs):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(_run, contender, n_runs).result()
-
-
-def measure(case, contender):
-    """Return a contender's figures for a case. Memory is the rise of the resident peak."""
+def measure(case, contenders):
+    """Return each contender's figures for a case. Memory is the rise of the resident peak."""
     global _prepare
-    _prepare = case.prepare
-    if "first fit" not in contender:
-        return _run_forked(contender, RUNS)
-    firsts = [_run_forked(contender, 1) for _ in range(RUNS)]
-    return min(firsts, key=lambda found: found["seconds"]) | {"runs": RUNS}
+    _prepare, pools, times, figures = case.prepare, {}, {each: [] for each in contenders}, {}
+    with ExitStack() as stack:
+        for contender in contenders * RUNS:
+            if contender not in pools or "first fit" in contender:
+                fork = multiprocessing.get_context("fork")
+                pools[contender] = pool = stack.enter_context(ProcessPoolExecutor(1, fork))
+                stack.callback(pool.submit, _stop_workers)
+            own, of_turn = pools[contender].submit(_turn, contender).result()
+            times[contender] += own
+            figures.setdefault(contender, of_turn)
+    return {
+        contender: dict(zip(("seconds", "cpu_seconds"), min(own), strict=True))
+        | {"first_seconds": own[0][0], "runs": len(own), **figures[contender]}
+        for contender, own in times.items()
+    }
