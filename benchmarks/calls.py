@@ -179,13 +179,13 @@ def _method(family, data, repeats, call, contender):
     return Job(partial(call, model, X, contender))
 
 
-def _save(model, path, contender):
-    (skensemble.save if contender == OURS else joblib.dump)(model, path)
+def _save(model, folder, contender):
+    (skensemble.save if contender == OURS else joblib.dump)(model, folder / contender)
 
 
-def _loading(model, path, contender):
-    call_job(_save, model, path, contender).run()
-    return Job(partial(skensemble.load if contender == OURS else joblib.load, path))
+def _loading(model, folder, contender):
+    call_job(_save, model, folder, contender).run()
+    return Job(partial(skensemble.load if contender == OURS else joblib.load, folder / contender))
 
 
 def methods():
@@ -194,7 +194,7 @@ def methods():
     data = _sets()["8 classes"]
     forest = make_model(OURS, FOREST, data).fit(*data.train)
     with TemporaryDirectory() as folder:
-        path = Path(folder, "forest")
+        path = Path(folder)
         yield Case("save, against joblib", (STOCK,), partial(call_job, _save, forest, path))
         yield Case("load, against joblib", (STOCK,), partial(_loading, forest, path))
 

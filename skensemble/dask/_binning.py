@@ -16,6 +16,7 @@ from skensemble._engine.histogram.bins import DenseBins
 from skensemble._engine.histogram.shard import Shard, Table
 from skensemble._input.targets import multiply_weights
 from skensemble.dask._booster import WatchedScores, sampled_rows
+from skensemble.dask._heap import reserved_heap
 from skensemble.dask._reader import Reader, Survey, weights_of_classes
 from skensemble.ensemble._gradient.base import moderate_weights
 from skensemble.ensemble._gradient.model import BoostedTrees
@@ -105,6 +106,7 @@ class Binning:
         futures = iter(client.compute([piece for own in pieces for piece in own]))
         return [[next(futures) for _ in own] for own in pieces]
 
+    @reserved_heap()
     def tally(self, number: int, partition: dict[str, Any]) -> tuple[list[Tally], Outline]:
         matrix, y, weight, is_held = self._read(number, partition)
         weight = np.ones(len(y)) if weight is None else weight
@@ -125,6 +127,7 @@ class Binning:
             int(is_held.sum()),
         )
 
+    @reserved_heap()
     def bin(self, number: int, partition: dict[str, Any]) -> Piece:
         matrix, y, weight, is_held = self._read(number, partition)
         if weight is not None:
@@ -149,6 +152,7 @@ class Binning:
         return matrix, y.astype(np.intp if has_codes else np.float64), weight, is_held
 
 
+@reserved_heap()
 def make_shard(model: BoostedTrees, table: Table, first_row: int, pieces: list[Piece]) -> Shard:
     """Return the shard of some consecutive pieces, at the model's start value."""
     bins, y, weight, is_held = (

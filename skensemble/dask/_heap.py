@@ -4,6 +4,8 @@ Dask sets `MALLOC_TRIM_THRESHOLD_`, with which glibc maps every array of over 12
 the heap already has room for it. The page faults would double the time of a round of boosting.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
@@ -23,3 +25,10 @@ def reserve_heap() -> list[np.ndarray]:
         for block, following in pairwise(blocks)
         if not 0 < following.ctypes.data - block.ctypes.data < 2 * _BLOCK
     ]
+
+
+@contextmanager
+def reserved_heap() -> Iterator[object]:
+    """As `reserve_heap`, for the length of one task."""
+    blocks = reserve_heap()
+    yield blocks

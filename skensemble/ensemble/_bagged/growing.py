@@ -28,7 +28,7 @@ from skensemble._input.schema import Schema
 # costs more than it saves. Processes are slow to start, but do not queue for the GIL, which
 # a fit holds for about a quarter of its time: two threads hardly feel that, and more do.
 _MIN_WORK_FOR_THREADS = 5e7
-_MIN_WORK_FOR_PROCESSES, _MIN_WORK_FOR_TWO_PROCESSES = 1e8, 2e8
+_MIN_WORK_FOR_PROCESSES, _MIN_WORK_FOR_TWO_PROCESSES = 2e8, 4e8
 # Fits share their processes, so several short ones together repay the start.
 _work_on_threads = 0.0
 
