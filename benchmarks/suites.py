@@ -185,8 +185,9 @@ def growth(sets):
         yield Case(f"{n_rows} rows", (STOCK,), partial(prepare, data.head(n_rows * 5 // 4)))
 
 
-# The most important come first.
+# "million" is first, since memory that other suites have freed would hide a part of its peak.
 SUITES = {
+    "million": million,
     "forest": forests,
     "forest-frames": forests_on_frames,
     "forest-csr": forests_on_csr,
@@ -196,7 +197,6 @@ SUITES = {
     "cores": two_cores,
     "calls": other_calls,
     "fits": other_fits,
-    "million": million,
     "growth": growth,
     "predict-1": partial(few_predictions, 1),
     "predict-100": partial(few_predictions, 100),
