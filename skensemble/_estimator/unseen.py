@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from skensemble._engine import Tree
-from skensemble._engine.core.segments import starts_of
-from skensemble._engine.core.tree import layers
+from skensemble._engine.prediction.walk import Walker
 
 if TYPE_CHECKING:  # Worker processes load this module, and must not wait for scikit-learn.
     from skensemble._input.schema import Schema
@@ -62,21 +60,15 @@ class _CategorySplits:
     """The nodes of some trees, end to end, and the levels that they list."""
 
     def __init__(self, trees: Sequence[Tree], features: Sequence[Any]) -> None:
-        self._step = np.concatenate([tree.step for tree in trees])
+        self._walker = walker = Walker(trees, features)
+        self._step, self.roots = walker.step, walker.roots
         self._sizes = np.concatenate([tree.n_samples for tree in trees], dtype=np.float64)
-        self.roots = starts_of(np.array([tree.n_nodes for tree in trees]))
-        at, columns = [], []
-        for tree, root, view in zip_longest(trees, self.roots, features):
-            at.append(tree.level_node + root)
-            tested = tree.feature[tree.level_node]
-            columns.append(tested if view is None else np.asarray(view)[tested])
-        self._at, self.column = np.concatenate(at), np.concatenate(columns)
-        self._level = np.concatenate([tree.level for tree in trees])
+        self.column = walker.column[walker.level_node]  # of each listed level
 
     @cached_property
     def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The splits of each depth, and their left children."""
-        splits = (nodes[self._step[nodes] > 0] for nodes in layers(self._step, self.roots)[:-1])
+        splits = (nodes[self._step[nodes] > 0] for nodes in self._walker.layers[:-1])
         return [(nodes, nodes + self._step[nodes]) for nodes in splits]
 
     def rare_majorities(
@@ -88,7 +80,7 @@ class _CategorySplits:
         root down, as if splits on other columns divided them as they divide all rows.
         """
         listed, sizes = np.flatnonzero(self.column == column), self._sizes
-        at, level = self._at[listed], self._level[listed]
+        at, level = self._walker.level_node[listed], self._walker.level[listed]
         if not is_rare[level].any():
             return at[:0]
         splits, owner = np.unique(at, return_inverse=True)

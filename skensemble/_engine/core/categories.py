@@ -137,4 +137,4 @@ def lists_left(n_left: Any, n_rows: Any, has_missing: Any, is_missing_left: Any)
 
     Levels that are not listed follow the missing ones or, if the node has none, the larger side.
     """
-    return (has_missing > is_missing_left) | ((2 * n_left <= n_rows) > has_missing)
+    return np.where(has_missing, np.logical_not(is_missing_left), 2 * n_left <= n_rows)

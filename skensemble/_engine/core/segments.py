@@ -89,8 +89,8 @@ def sizes_of(starts: Array, length: int) -> Array:
 class Segments:
     """Consecutive segments of the last axis, none of them empty."""
 
-    def __init__(self, sizes: Array, starts: Array | None = None) -> None:
-        self.sizes, self.starts = sizes, starts_of(sizes) if starts is None else starts
+    def __init__(self, sizes: Array) -> None:
+        self.sizes, self.starts = sizes, starts_of(sizes)
         self._mean_size = np.inf  # as far as it matters
         if len(sizes) >= _MANY_SEGMENTS:
             self._mean_size = (self.starts.item(-1) + sizes.item(-1)) / len(sizes)

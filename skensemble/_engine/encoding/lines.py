@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy
 
-from skensemble._engine.core.segments import Array, gather, ranges, starts_of
+from skensemble._engine.core.segments import Array, gather, owners, ranges, starts_of
 
 # NumPy gathers this many indices at the cost of one.
 CHUNK = 8
@@ -29,7 +29,7 @@ class Lines:
 
     def chunks_of(self, lines: Array, n_chunks: Array) -> tuple[Array, Array]:
         """Return the chunks of some lines, which have `n_chunks`, and the owner of each."""
-        owner = np.arange(len(lines)).repeat(n_chunks)
+        owner = owners(n_chunks)
         chunks = gather(gather(self._first, lines) - starts_of(n_chunks), owner)
         chunks += np.arange(len(chunks))
         return chunks, owner

@@ -81,9 +81,7 @@ class Runs(Segments):
 
     def all_cuts(self) -> tuple[Array, Array]:
         """Return `after` and `a_pair` for the cuts between all neighbouring runs of each pair."""
-        is_inner = np.ones(len(self.codes), bool)
-        is_inner[self.lasts] = False
-        return flatnonzero(is_inner), self.sizes - 1
+        return ranges(self.starts, self.sizes - 1), self.sizes - 1
 
 
 @dataclass(eq=False, kw_only=True)
